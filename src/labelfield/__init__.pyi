@@ -1,0 +1,2 @@
+from .errors import InputError as InputError
+from .runtime.tasks import workers as workers

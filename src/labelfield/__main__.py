@@ -1,0 +1,3 @@
+from labelfield.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Images and labels: reading them from users' files, and writing results."""

@@ -1,0 +1,1 @@
+"""What each pixel or patch looks like."""

@@ -1,0 +1,1 @@
+"""Inference in graphical models: arrays in, arrays out."""

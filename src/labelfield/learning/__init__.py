@@ -1,0 +1,1 @@
+"""Learners on plain arrays. Nothing here knows of images."""

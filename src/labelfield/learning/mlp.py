@@ -1,0 +1,88 @@
+"""The one multilayer perceptron: local classifiers, the gate and the region classifiers are all this."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labelfield.inference.softmax import log_softmax, softmax
+from labelfield.learning.adam import Adam
+from labelfield.runtime.records import stored_as
+
+
+@stored_as("mlp_settings")
+@dataclass(frozen=True)
+class MlpSettings:
+    hidden: int = 64
+    steps: int = 500
+    batch: int = 256
+    rate: float = 0.01
+    decay: float = 1e-4
+    """The precision of the Gaussian prior on the weights, against the mean loss."""
+    noise: float = 0.0
+    """The deviation of Gaussian noise added to the standardised inputs while training."""
+
+
+@stored_as("mlp")
+@dataclass(frozen=True)
+class Mlp:
+    """One layer of rectified units between the inputs and the class scores."""
+
+    hidden_weights: np.ndarray
+    hidden_bias: np.ndarray
+    output_weights: np.ndarray
+    output_bias: np.ndarray
+
+    def hidden(self, inputs: np.ndarray) -> np.ndarray:
+        """(N, D) inputs to (N, H) activations."""
+        hidden = inputs @ self.hidden_weights
+        hidden += self.hidden_bias
+        return np.maximum(hidden, 0, out=hidden)
+
+    def logits(self, inputs: np.ndarray) -> np.ndarray:
+        """(N, D) inputs to (N, L) scores."""
+        return self.hidden(inputs) @ self.output_weights + self.output_bias
+
+    def log_proba(self, inputs: np.ndarray) -> np.ndarray:
+        return log_softmax(self.logits(inputs))
+
+
+def fit_mlp(inputs: np.ndarray, targets: np.ndarray, settings: MlpSettings, rng: np.random.Generator) -> Mlp:
+    """Minimise the cross entropy to soft `targets` (N, L), whose row sums are the rows' weights."""
+    weights = targets.sum(axis=1, dtype=np.float64)
+    batches = rng.choice(len(inputs), (settings.steps, settings.batch), p=weights / weights.sum())
+    typical = inputs[batches.ravel()[:4096]].astype(np.float32)
+    centre, spread = typical.mean(axis=0), typical.std(axis=0)
+    # A feature that barely varies must not be blown up to the size of the others.
+    scale = 1 / np.maximum(spread, max(0.05 * float(np.median(spread)), 1e-6))
+    noise = settings.noise * rng.standard_normal((2 * settings.batch, inputs.shape[1]), np.float32)
+
+    mlp = _random_mlp(inputs.shape[1], settings.hidden, targets.shape[1], rng)
+    adam = Adam(list(vars(mlp).values()), settings.rate, settings.steps)
+    for rows, start in zip(batches, rng.integers(settings.batch, size=settings.steps), strict=True):
+        batch = (inputs[rows] - centre) * scale + noise[start : start + settings.batch]
+        shares = (targets[rows] / weights[rows, None]).astype(np.float32)
+        adam.step(loss_gradients(mlp, batch, shares, settings.decay))
+
+    folded = scale[:, None] * mlp.hidden_weights
+    return Mlp(folded, mlp.hidden_bias - centre @ folded, mlp.output_weights, mlp.output_bias)
+
+
+def loss_gradients(mlp: Mlp, inputs: np.ndarray, shares: np.ndarray, decay: float) -> list[np.ndarray]:
+    """Derivatives of the mean cross entropy plus `decay / 2` times the squared weights, in field order."""
+    hidden = mlp.hidden(inputs)
+    by_score = (softmax(hidden @ mlp.output_weights + mlp.output_bias) - shares) / len(inputs)
+    by_hidden = by_score @ mlp.output_weights.T
+    by_hidden *= hidden > 0
+    return [
+        inputs.T @ by_hidden + decay * mlp.hidden_weights,
+        by_hidden.sum(axis=0),
+        hidden.T @ by_score + decay * mlp.output_weights,
+        by_score.sum(axis=0),
+    ]
+
+
+def _random_mlp(inputs: int, hidden: int, outputs: int, rng: np.random.Generator) -> Mlp:
+    def layer(rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+        return rng.standard_normal((rows, columns), np.float32) * rows**-0.5, np.zeros(columns, np.float32)
+
+    return Mlp(*layer(inputs, hidden), *layer(hidden, outputs))

@@ -1,0 +1,1 @@
+"""The two structured models: the mixture of CRFs and the quadtree."""

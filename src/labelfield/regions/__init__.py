@@ -1,0 +1,1 @@
+"""The parts of an image that get labels, and how they relate."""
