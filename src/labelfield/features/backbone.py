@@ -1,0 +1,106 @@
+"""A pretrained backbone: found by name or path, and known by the checksum of its weights."""
+
+import hashlib
+import os
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from labelfield.errors import InputError
+from labelfield.features import networks
+from labelfield.features.cache import cached
+from labelfield.runtime.records import stored_as
+
+PRETRAINED = "facebook/dinov2-small"
+_WEIGHTS = "model.safetensors"
+
+_loaded: dict[str, networks.Network] = {}
+_loading = threading.RLock()
+
+
+@stored_as("backbone")
+@dataclass(frozen=True)
+class Backbone:
+    name: str
+    """The hub name, or the path of a DINOv2 folder or an ONNX file."""
+    checksum: str
+    patch: int
+    """The sides of an input are multiples of this."""
+
+    @classmethod
+    def open(cls, features: str | os.PathLike[str]) -> "Backbone":
+        """Load "pretrained", a folder with DINOv2's published files, or an ONNX file."""
+        name = PRETRAINED if features in ("pretrained", PRETRAINED) else str(Path(features).absolute())
+        path = _find(name)
+        with path.open("rb") as file:
+            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        with _loading:
+            if path.suffix != ".safetensors":
+                network = _loaded[checksum] = _loaded.get(checksum) or networks.own_graph(path)
+                probe_side = 448  # A multiple of every usual stride.
+                coarsest = min(
+                    len(found) for found in network(np.zeros((probe_side, probe_side, 3), np.uint8))
+                )
+                return cls(name, checksum, round(probe_side / coarsest))
+            if not _load_assembled(checksum):
+                _loaded[checksum] = networks.dinov2(networks.assemble_dinov2(path, checksum))
+        return cls(name, checksum, networks.DINOV2_PATCH)
+
+    def feature_maps(self, rgb: np.ndarray, *, cache: bool = False) -> list[np.ndarray]:
+        """Float32 maps (rows, columns, width) that span 8-bit `rgb`, from shallow layers to the last."""
+        if not cache:
+            return self.load()(rgb)
+        halves = cached(self.checksum, rgb, lambda: [_to_half(found) for found in self.load()(rgb)])
+        return [_from_half(half) for half in halves]
+
+    def load(self) -> networks.Network:
+        """The network with exactly these weights; `InputError` if they cannot be had."""
+        with _loading:
+            if not _load_assembled(self.checksum) and Backbone.open(self.name).checksum != self.checksum:
+                raise InputError(
+                    f"{self.name}: not the weights that the model was trained with (SHA-256 {self.checksum}); "
+                    "give those with --features PATH"
+                )
+            return _loaded[self.checksum]
+
+
+def _load_assembled(checksum: str) -> bool:
+    if checksum not in _loaded and (graph := networks.graph_path(checksum)).exists():
+        _loaded[checksum] = networks.dinov2(graph)
+    return checksum in _loaded
+
+
+def _find(name: str) -> Path:
+    if name == PRETRAINED:
+        return _download()
+    path = Path(name, _WEIGHTS) if Path(name).is_dir() else Path(name)
+    if not path.is_file():
+        raise InputError(
+            f"{path}: no such backbone; --features takes pretrained, filters, a DINOv2 folder or an ONNX file"
+        )
+    return path
+
+
+def _download() -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if isinstance(path := try_to_load_from_cache(PRETRAINED, _WEIGHTS), str):
+        return Path(path)
+    try:
+        return Path(hf_hub_download(PRETRAINED, _WEIGHTS))
+    except Exception as error:  # The hub passes on its HTTP client's errors too.
+        raise InputError(
+            f"{PRETRAINED}: not cached, and the download failed ({type(error).__name__}). Give a local folder "
+            f"that holds its {_WEIGHTS} with --features PATH, or train with --features filters"
+        ) from error
+
+
+def _to_half(values: np.ndarray) -> np.ndarray:
+    """Round float32 to bfloat16, which keeps its range and converts far faster than float16."""
+    return ((values.view(np.uint32) + np.uint32(0x8000)) >> 16).astype(np.uint16)
+
+
+def _from_half(halves: np.ndarray) -> np.ndarray:
+    return (halves.astype(np.uint32) << 16).view(np.float32)
