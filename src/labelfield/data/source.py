@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from labelfield.data.calibration import Georeference, PixelSize
 from labelfield.data.tiles import Window
 from labelfield.errors import InputError
 
@@ -19,6 +21,16 @@ class ImageSource(ABC):
     """Height, width and bands."""
     dtype: np.dtype
     nodata: float | None = None
+    georeference: Georeference | None = None
+    pixel_size: PixelSize | None = None
+    palette: np.ndarray | None = None
+    """(N, 3) uint8: the colours that the values stand for, when `read` gives palette indices."""
+    has_alpha: bool = False
+    """Whether the file calls the last band that `read` gives alpha."""
+
+    @property
+    def bounds(self) -> Window:
+        return Window(0, 0, self.shape[0], self.shape[1])
 
     @abstractmethod
     def read(self, window: Window | None = None) -> np.ndarray:
@@ -43,10 +55,34 @@ class ArraySource(ImageSource):
                 f"{name}: expected numbers as height x width or height x width x bands, "
                 f"got {pixels.dtype} with shape {pixels.shape}"
             )
-        self._pixels = np.atleast_3d(pixels)
-        self.name, self.dtype = name, pixels.dtype
+        self.name, self.dtype = name, native(pixels.dtype)
+        self._pixels = np.atleast_3d(pixels.astype(self.dtype, copy=False))
         height, width, bands = self._pixels.shape
         self.shape = (height, width, bands)
 
     def read(self, window: Window | None = None) -> np.ndarray:
         return self._pixels if window is None else self._pixels[window.slices]
+
+
+class DerivedSource(ImageSource):
+    """Another source seen differently. It starts with that source's description."""
+
+    def __init__(self, base: ImageSource) -> None:
+        self.base = base
+        self.name, self.path, self.shape, self.dtype = base.name, base.path, base.shape, base.dtype
+        self.nodata, self.georeference, self.pixel_size = base.nodata, base.georeference, base.pixel_size
+        self.palette, self.has_alpha = base.palette, base.has_alpha
+
+
+class Stack(NamedTuple):
+    """The 2-D images in one file. A plain image is a stack of one slice, with no axes."""
+
+    slices: tuple[ImageSource, ...]
+    axes: str = ""
+    """The axes other than height, width and bands, such as "TZ". The last varies fastest."""
+    shape: tuple[int, ...] = ()
+
+
+def native(dtype: np.dtype) -> np.dtype:
+    """The type in which values stored as `dtype` are read: in this machine's byte order, and never bool."""
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")

@@ -20,6 +20,21 @@ class Window(NamedTuple):
     def slices(self) -> tuple[slice, slice]:
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
+    def overlap(self, other: "Window") -> "Window":
+        """The part shared with a window that meets this one."""
+        return Window(
+            max(self.top, other.top),
+            max(self.left, other.left),
+            min(self.bottom, other.bottom),
+            min(self.right, other.right),
+        )
+
+    def within(self, outer: "Window") -> "Window":
+        """The same pixels, counted from the corner of `outer`."""
+        return Window(
+            self.top - outer.top, self.left - outer.left, self.bottom - outer.top, self.right - outer.left
+        )
+
 
 class Tile(NamedTuple):
     """A `core` whose result is kept, and the larger `window` that is looked at to get it."""
@@ -29,9 +44,7 @@ class Tile(NamedTuple):
 
     @property
     def core_in_window(self) -> tuple[slice, slice]:
-        top, left = self.core.top - self.window.top, self.core.left - self.window.left
-        height, width = self.core.shape
-        return slice(top, top + height), slice(left, left + width)
+        return self.core.within(self.window).slices
 
 
 def cut_tiles(shape: tuple[int, ...], side: int, margin: int = 0) -> list[Tile]:

@@ -1,37 +1,51 @@
-"""One map of independent tasks over an executor."""
+"""One map of independent tasks over an executor: this machine's threads, or a Dask cluster."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
-
+from labelfield.errors import InputError
+from labelfield.runtime.cluster import Cluster
+from labelfield.runtime.native_threads import single_threaded_libraries
 from labelfield.runtime.progress import track
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
+_cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
 
 
 def job_count() -> int:
     """The number of threads that work started here may use."""
-    return _jobs.get() or len(os.sched_getaffinity(0))
+    if jobs := _jobs.get():
+        return jobs
+    affinity = getattr(os, "sched_getaffinity", None)  # macOS and Windows have none.
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 @contextmanager
-def workers(jobs: int | None = None) -> Iterator[None]:
-    """Run the work inside the block on `jobs` threads (default: every core that the process may use)."""
-    token = _jobs.set(jobs or _jobs.get())
-    try:
-        with threadpool_limits(1):
-            yield
-    finally:
-        _jobs.reset(token)
+def workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[None]:
+    """Run the work inside the block on `jobs` threads (default: every core that the process may use).
+
+    With the address of a Dask `scheduler`, the work on each image or tile goes to its cluster.
+    What is not given stays as an enclosing block set it.
+    """
+    if jobs is not None and jobs < 1:
+        raise InputError(f"jobs: expected 1 or more, got {jobs}")
+    with ExitStack() as stack:
+        stack.enter_context(single_threaded_libraries())
+        stack.callback(_jobs.reset, _jobs.set(jobs or _jobs.get()))
+        if scheduler is not None:
+            cluster = Cluster(scheduler)
+            stack.callback(cluster.close)
+            stack.callback(_cluster.reset, _cluster.set(cluster))
+        yield
 
 
 def map_tasks(
@@ -40,22 +54,39 @@ def map_tasks(
     """Yield `task(item)` for each item, in order, holding only a few results at a time.
 
     `stage` names the work in progress reports. A `portable` task can be pickled and is worth sending
-    to a cluster. A map inside a task runs serially.
+    to a cluster. A map inside a task runs serially, unless that task was its map's only one.
     """
-    results = _in_order(task, items)
+    cluster, jobs = _cluster.get(), job_count()
+    if portable and cluster is not None:
+        results = _in_order(cluster.submitter(partial(_run, task, 1)), items, cluster.thread_count)
+    elif min(jobs, len(items)) > 1:
+        results = _on_threads(task, items, jobs)
+    else:
+        results = (_run(task, jobs, item) for item in items)
     return results if stage is None else track(results, stage, len(items))
 
 
-def _in_order(task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    jobs = min(job_count(), len(items))
-    if jobs <= 1:
-        yield from map(task, items)
-        return
-    with ThreadPoolExecutor(jobs, initializer=_jobs.set, initargs=(1,)) as pool:
-        running: deque[Future[Result]] = deque()
+def _run(task: Callable[[Item], Result], jobs: int, item: Item) -> Result:
+    with workers(jobs):
+        return task(item)
+
+
+def _on_threads(task: Callable[[Item], Result], items: Sequence[Item], jobs: int) -> Iterator[Result]:
+    with ThreadPoolExecutor(jobs) as pool:
+        yield from _in_order(partial(pool.submit, _run, task, 1), items, lambda: jobs)
+
+
+def _in_order(
+    submit: Callable[[Item], Future[Any]], items: Sequence[Item], threads: Callable[[], int]
+) -> Iterator[Any]:
+    running: deque[Future[Any]] = deque()
+    try:
         for item in items:
-            running.append(pool.submit(task, item))
-            if len(running) > 2 * jobs:
+            running.append(submit(item))
+            while len(running) > 2 * threads():
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+    finally:
+        for future in running:
+            future.cancel()

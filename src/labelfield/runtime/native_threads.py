@@ -1,0 +1,63 @@
+"""Keep BLAS, OpenMP and OpenCV to one thread each while our own threads run, and put them back afterwards."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from threadpoolctl import LibController, ThreadpoolController
+
+
+class _Libraries:
+    """BLAS and OpenCV have one setting for the process, so it is held until its last user leaves."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._modules_at_scan = 0
+        self._controllers: list[LibController] = []
+        self._restorers: dict[str, Callable[[], object]] = {}
+
+    def hold(self) -> list[LibController]:
+        """Limit what is loaded by now. Return the OpenMP runtimes, whose setting belongs to each thread."""
+        with self._lock:
+            if len(sys.modules) != self._modules_at_scan:  # A scan is slow, and only imports load libraries.
+                self._modules_at_scan = len(sys.modules)
+                self._controllers = ThreadpoolController().lib_controllers
+            self._users += 1
+            for library in self._controllers:
+                if library.user_api == "blas":
+                    self._limit(library.filepath, library.get_num_threads, library.set_num_threads)
+            opencv = sys.modules.get("cv2")
+            if opencv is not None and hasattr(opencv, "setNumThreads") and hasattr(opencv, "getNumThreads"):
+                self._limit("cv2", opencv.getNumThreads, opencv.setNumThreads)
+            return [library for library in self._controllers if library.user_api == "openmp"]
+
+    def release(self) -> None:
+        with self._lock:
+            self._users -= 1
+            while self._users == 0 and self._restorers:
+                self._restorers.popitem()[1]()
+
+    def _limit(self, name: str, get_threads: Callable[[], int], set_threads: Callable[[int], object]) -> None:
+        if name not in self._restorers:
+            self._restorers[name] = partial(set_threads, get_threads())
+            set_threads(1)
+
+
+_libraries = _Libraries()
+
+
+@contextmanager
+def single_threaded_libraries() -> Iterator[None]:
+    """Cheap to enter, from any thread and at any depth. Each entry also limits libraries imported since."""
+    openmp = [(library, library.get_num_threads()) for library in _libraries.hold()]
+    try:
+        for library, _ in openmp:
+            library.set_num_threads(1)
+        yield
+    finally:
+        for library, threads in openmp:
+            library.set_num_threads(threads)
+        _libraries.release()
