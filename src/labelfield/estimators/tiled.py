@@ -2,11 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
+from typing import NamedTuple
 
 from labelfield.data.source import ImageSource
 from labelfield.data.tiles import Tile, Window, cut_tiles
 from labelfield.models.labelling import Labelling, PixelLabeller
 from labelfield.runtime.tasks import map_tasks
+
+
+class Part(NamedTuple):
+    """The labelling of one window of one slice."""
+
+    slice_index: int
+    window: Window
+    labelling: Labelling
 
 
 def label_image(
@@ -17,46 +27,49 @@ def label_image(
     probabilities: bool = False,
 ) -> Labelling:
     """The labelling of a whole image, in memory."""
-    parts = label_tiles(model, source, scores=scores, probabilities=probabilities)
-    if not is_tiled(model, source):
-        [(_, whole)] = parts
-        return whole
+    model.check(source)
+    parts = label_parts(model, [source], scores=scores, probabilities=probabilities)
+    if len(cut_tiles(source.shape, model.tile_side)) == 1:
+        [only] = parts
+        return only.labelling
     whole = Labelling.blank(source.shape, len(model.classes), probabilities)
-    for core, part in parts:
-        whole.labels[core.slices] = part.labels
+    for _, window, part in parts:
+        whole.labels[window.slices] = part.labels
         if whole.probabilities is not None:
-            whole.probabilities[core.slices] = part.probabilities
+            whole.probabilities[window.slices] = part.probabilities
     return whole
 
 
-def label_tiles(
+def label_parts(
     model: PixelLabeller,
-    source: ImageSource,
+    slices: Sequence[ImageSource],
     *,
     scores: Sequence[ImageSource] = (),
     probabilities: bool = False,
-) -> Iterator[tuple[Window, Labelling]]:
-    """Yield windows that cover the image, row by row, each with its labelling."""
-    model.check(source)
-    tiles = cut_tiles(source.shape, model.tile_side, model.tile_margin)
-    task = partial(_label_tile, model, source, tuple(scores), probabilities)
-    return map_tasks(task, tiles, "Labelling tiles" if len(tiles) > 1 else None, portable=True)
-
-
-def is_tiled(model: PixelLabeller, source: ImageSource) -> bool:
-    return max(source.shape[:2]) > model.tile_side
+) -> Iterator[Part]:
+    """Yield parts that cover slices of one size, slice by slice and row by row."""
+    tiles = cut_tiles(slices[0].shape, model.tile_side, model.tile_margin)
+    items = list(product(range(len(slices)), tiles))
+    task = partial(_label_tile, model, slices, scores, probabilities)
+    return map_tasks(task, items, "Labelling tiles" if len(items) > 1 else None, portable=True)
 
 
 def _label_tile(
-    model: PixelLabeller, source: ImageSource, scores: Sequence[ImageSource], probabilities: bool, tile: Tile
-) -> tuple[Window, Labelling]:
+    model: PixelLabeller,
+    slices: Sequence[ImageSource],
+    scores: Sequence[ImageSource],
+    probabilities: bool,
+    item: tuple[int, Tile],
+) -> Part:
+    index, tile = item
+    source = slices[index]
     if tile.core == source.bounds:
-        return tile.core, model.label(source, scores=scores, probabilities=probabilities)
+        return Part(index, tile.core, model.label(source, scores=scores, probabilities=probabilities))
     if _is_empty(source, tile.core):
-        return tile.core, Labelling.blank(tile.core.shape, len(model.classes), probabilities)
+        return Part(index, tile.core, Labelling.blank(tile.core.shape, len(model.classes), probabilities))
     labels, shares = model.label(source, tile.window, scores=scores, probabilities=probabilities)
     core = tile.core_in_window
-    return tile.core, Labelling(labels[core], None if shares is None else shares[core])
+    return Part(index, tile.core, Labelling(labels[core], None if shares is None else shares[core]))
 
 
 def _is_empty(source: ImageSource, window: Window) -> bool:

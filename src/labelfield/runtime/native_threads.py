@@ -8,37 +8,54 @@ from functools import partial
 
 from threadpoolctl import LibController, ThreadpoolController
 
+# By the time that one of these is imported, its package has loaded a library with threads of its own.
+_AFTER_LOADING = ("scipy.linalg._", "cv2.")
+
 
 class _Libraries:
     """BLAS and OpenCV have one setting for the process, so it is held until its last user leaves."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._users = 0
         self._modules_at_scan = 0
         self._controllers: list[LibController] = []
         self._restorers: dict[str, Callable[[], object]] = {}
 
     def hold(self) -> list[LibController]:
-        """Limit what is loaded by now. Return the OpenMP runtimes, whose setting belongs to each thread."""
+        """Limit the libraries. Return the OpenMP runtimes, whose setting belongs to each thread."""
         with self._lock:
-            if len(sys.modules) != self._modules_at_scan:  # A scan is slow, and only imports load libraries.
-                self._modules_at_scan = len(sys.modules)
-                self._controllers = ThreadpoolController().lib_controllers
+            self._limit_loaded()
             self._users += 1
-            for library in self._controllers:
-                if library.user_api == "blas":
-                    self._limit(library.filepath, library.get_num_threads, library.set_num_threads)
-            opencv = sys.modules.get("cv2")
-            if opencv is not None and hasattr(opencv, "setNumThreads") and hasattr(opencv, "getNumThreads"):
-                self._limit("cv2", opencv.getNumThreads, opencv.setNumThreads)
+            if self._users == 1:
+                sys.meta_path = [self, *sys.meta_path]
             return [library for library in self._controllers if library.user_api == "openmp"]
 
     def release(self) -> None:
         with self._lock:
             self._users -= 1
-            while self._users == 0 and self._restorers:
-                self._restorers.popitem()[1]()
+            if self._users == 0:
+                sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
+                while self._restorers:
+                    self._restorers.popitem()[1]()
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        """Watch imports while held, finding nothing, to limit a library that is imported in mid-task."""
+        if name.startswith(_AFTER_LOADING):
+            with self._lock:
+                if self._users:
+                    self._limit_loaded()
+
+    def _limit_loaded(self) -> None:
+        if len(sys.modules) != self._modules_at_scan:  # A scan is slow, and only imports load libraries.
+            self._modules_at_scan = len(sys.modules)
+            self._controllers = ThreadpoolController().lib_controllers
+        for library in self._controllers:
+            if library.user_api == "blas":
+                self._limit(library.filepath, library.get_num_threads, library.set_num_threads)
+        opencv = sys.modules.get("cv2")  # Another thread may be halfway through importing it.
+        if opencv is not None and hasattr(opencv, "setNumThreads") and hasattr(opencv, "getNumThreads"):
+            self._limit("cv2", opencv.getNumThreads, opencv.setNumThreads)
 
     def _limit(self, name: str, get_threads: Callable[[], int], set_threads: Callable[[int], object]) -> None:
         if name not in self._restorers:
@@ -51,7 +68,7 @@ _libraries = _Libraries()
 
 @contextmanager
 def single_threaded_libraries() -> Iterator[None]:
-    """Cheap to enter, from any thread and at any depth. Each entry also limits libraries imported since."""
+    """Cheap to enter, from any thread and at any depth."""
     openmp = [(library, library.get_num_threads()) for library in _libraries.hold()]
     try:
         for library, _ in openmp:

@@ -73,7 +73,7 @@ def _run(task: Callable[[Item], Result], jobs: int, item: Item) -> Result:
 
 def _on_threads(task: Callable[[Item], Result], items: Sequence[Item], jobs: int) -> Iterator[Result]:
     with ThreadPoolExecutor(jobs) as pool:
-        yield from _in_order(partial(pool.submit, _run, task, 1), items, lambda: jobs)
+        yield from _in_order(lambda item: pool.submit(_run, task, 1, item), items, lambda: jobs)
 
 
 def _in_order(

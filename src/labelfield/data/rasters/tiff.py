@@ -1,6 +1,7 @@
 """TIFF files, read by the strip or tile so that a window costs only what it covers."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import lru_cache, partial
 from itertools import product
 from pathlib import Path
@@ -23,8 +24,8 @@ _UNNAMED_AXES = set("QI")
 
 def open_tiff(path: Path, axes: str | None, raw: bool) -> Stack:
     """The slices of a TIFF's first series, at full resolution."""
-    with tifffile.TiffFile(path) as tiff:
-        series = _main_series(path, tiff)
+    with _parse(path) as tiff:
+        series = tiff.series[0]
         page = series.keyframe
         layout = _layout(path, series, axes)
         stack = layout.stack(_reader(path, series, layout))
@@ -40,13 +41,19 @@ def open_tiff(path: Path, axes: str | None, raw: bool) -> Stack:
         return stack._replace(slices=tuple(_as_displayed(source, page, raw) for source in stack.slices))
 
 
-def _main_series(path: Path, tiff: tifffile.TiffFile) -> tifffile.TiffPageSeries:
-    first, *others = tiff.series
-    if any(other.shape == first.shape and other.dtype == first.dtype for other in others):
-        raise InputError(
-            f"{path}: it holds {len(tiff.series)} separate images; save them as one stack or one to a file"
-        )
-    return first
+def _parse(path: Path) -> tifffile.TiffFile:
+    with ExitStack() as unless_kept:
+        tiff = unless_kept.enter_context(tifffile.TiffFile(path))
+        first, *others = tiff.series
+        if not any(other.shape == first.shape and other.dtype == first.dtype for other in others):
+            unless_kept.pop_all()
+            return tiff
+        if not tiff.is_shaped:
+            raise InputError(
+                f"{path}: it holds {len(tiff.series)} separate images; save them as one stack or one to a file"
+            )
+    # Pages that were appended one by one each claim to be the whole array.
+    return tifffile.TiffFile(path, is_shaped=False)
 
 
 def _layout(path: Path, series: tifffile.TiffPageSeries, given: str | None) -> Layout:
@@ -68,7 +75,7 @@ def _reader(
     if series.dataoffset is not None and page.is_final:
         if series.dataoffset + series.nbytes > file.stat().st_size:
             raise InputError(f"{path}: cannot read the image: it is truncated")
-        dtype = series.dtype.newbyteorder(series.parent.byteorder)
+        dtype = series.dtype.newbyteorder(page.parent.byteorder)
         load = partial(np.memmap, file, dtype, "r", series.dataoffset, series.shape)
         return partial(ArrayFileSource, path, load, dtype, layout)
     is_plain = layout.axes.find("YX") == series.axes.find("YX") and page.imagedepth == 1
@@ -79,7 +86,11 @@ def _reader(
 
 
 def _decode_whole(file: Path) -> np.ndarray:
-    return recent_blocks.get((file, version(file)), partial(tifffile.imread, file, maxworkers=1))
+    def decode() -> np.ndarray:
+        with _parse(file) as tiff:
+            return tiff.asarray(maxworkers=1)
+
+    return recent_blocks.get((file, version(file)), decode)
 
 
 def _plane_numbers(series: tifffile.TiffPageSeries) -> np.ndarray:
@@ -99,9 +110,11 @@ class _Segments(NamedTuple):
 
 @lru_cache(maxsize=16)
 def _segments(file: Path, _version: object) -> _Segments:
-    with tifffile.TiffFile(file) as tiff:
+    with _parse(file) as tiff:
         series = tiff.series[0]
-        first, pages = series.keyframe, list(series)
+        first, pages = series.keyframe, [page for page in series if page is not None]
+        if len(pages) < len(series):
+            raise EOFError("some pages are missing")
         return _Segments(
             partial(first.decode, jpegtables=first.jpegtables, jpegheader=first.jpegheader),
             [page.dataoffsets for page in pages],
@@ -165,7 +178,7 @@ class _SegmentedSource(ImageSource):
 
 
 def _palette(page: tifffile.TiffPage) -> np.ndarray:
-    table = np.transpose(page.colormap)
+    table = np.asarray(page.colormap).T
     return (table >> 8 if table.max() > 255 else table).astype(np.uint8)
 
 

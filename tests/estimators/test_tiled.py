@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from stand_in import BrightestBand, blotches
+
+from labelfield.data.classes import UNLABELLED
+from labelfield.data.images import open_image
+from labelfield.data.scores import open_scores
+from labelfield.estimators.tiled import label_image
+from labelfield.models.labelling import Labelling
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (65, 1), (150, 201)])
+def test_tiles_with_enough_margin_equal_the_whole(shape):
+    source, model = open_image(blotches(*shape)), BrightestBand()
+    coarse = np.random.default_rng(0).normal(size=(3, 20, 20))
+    for scores in ([], [open_scores(coarse, source, 3)]):
+        tiled = label_image(model, source, scores=scores, probabilities=True)
+        whole = model.label(source, scores=scores, probabilities=True)
+        np.testing.assert_array_equal(tiled.labels, whole.labels)
+        np.testing.assert_allclose(tiled.probabilities, whole.probabilities, atol=1e-6)
+
+
+def test_tiles_of_nodata_never_reach_the_model(monkeypatch):
+    pixels = blotches(128, 128)
+    pixels[:70] = 0
+    source, windows, label = open_image(pixels), [], BrightestBand.label
+    source.nodata = 0
+    monkeypatch.setattr(
+        BrightestBand, "label", lambda *args, **kw: windows.append(args[2]) or label(*args, **kw)
+    )
+    labels = label_image(BrightestBand(), source).labels
+    np.testing.assert_array_equal(labels == UNLABELLED, pixels[..., 0] == 0)
+    assert [window.top for window in windows] == [62, 62]
+
+
+def test_uncertainty_is_one_minus_the_lead():
+    shares = np.array([[[1, 0, 0], [0.1, 0.45, 0.45], [0.2, 0.1, 0.7], [0.4, 0.3, 0.3]]], np.float32)
+    labelling = Labelling(np.array([[0, 1, 2, UNLABELLED]], np.uint8), shares)
+    np.testing.assert_allclose(labelling.uncertainty(), [[0, 1, 0.5, 0]], atol=1e-6)

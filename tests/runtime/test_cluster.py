@@ -1,0 +1,69 @@
+"""A real scheduler and two worker processes, on loopback."""
+
+import os
+from functools import partial
+
+import pytest
+import tifffile
+from PIL import Image
+from stand_in import BrightestBand, blotches, process_id
+
+from labelfield import Outputs, label_files, workers
+from labelfield.runtime.tasks import map_tasks
+
+distributed = pytest.importorskip("distributed")
+
+EVERYTHING = Outputs(
+    probabilities=True, overlay=True, uncertainty=True, polygons="coco", areas=True, rank=True
+)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def images(tmp_path):
+    folder = tmp_path / "images"
+    folder.mkdir()
+    for seed in range(6):
+        Image.fromarray(blotches(40, 50, seed)).save(folder / f"{seed}.png")
+    tifffile.imwrite(folder / "large.tif", blotches(300, 330), tile=(64, 64))
+    (folder / "bad.png").write_bytes(b"no picture")
+    return folder
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
+
+
+class CountsItsJourneys:
+    journeys = 0
+
+    def __reduce__(self):
+        CountsItsJourneys.journeys += 1
+        return partial, (process_id,)
+
+
+def test_portable_tasks_run_on_workers_and_are_sent_once(cluster):
+    with workers(scheduler=cluster.scheduler_address):
+        assert os.getpid() not in set(map_tasks(CountsItsJourneys(), range(20), portable=True))
+        assert set(map_tasks(lambda _: os.getpid(), range(4))) == {os.getpid()}
+    assert CountsItsJourneys.journeys == 1
+
+
+@pytest.mark.parametrize("kill_a_worker", [False, True])
+def test_output_equals_the_local_run(cluster, images, tmp_path, kill_a_worker):
+    local = label_files(BrightestBand(), images, tmp_path / "local", outputs=EVERYTHING)
+    fuse = tmp_path / "fuse"
+    if kill_a_worker:
+        fuse.touch()
+    with workers(scheduler=cluster.scheduler_address):
+        remote = label_files(BrightestBand(fuse=str(fuse)), images, tmp_path / "remote", outputs=EVERYTHING)
+    assert not fuse.exists()
+    assert list(remote.failures) == list(local.failures) == [images / "bad.png"]
+    assert contents(tmp_path / "remote") == contents(tmp_path / "local")

@@ -1,0 +1,76 @@
+import os
+import subprocess
+import sys
+import threading
+
+import cv2
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from labelfield import InputError, workers
+from labelfield.runtime.tasks import job_count, map_tasks
+
+
+def native_threads(_=None):
+    return {cv2.getNumThreads(), *(library["num_threads"] for library in threadpool_info())}
+
+
+def test_tasks_overlap_and_come_back_in_order():
+    together = threading.Barrier(3, timeout=30)
+    with workers(3):
+        assert list(map_tasks(lambda item: (together.wait(), item)[1], range(9))) == list(range(9))
+
+
+def test_only_a_few_tasks_run_ahead_and_none_after_a_failure():
+    started = []
+    with workers(2), pytest.raises(ZeroDivisionError):
+        list(map_tasks(lambda item: started.append(item) or 1 / item, range(100)))
+    assert len(started) <= 5
+
+
+def test_threads_are_not_multiplied_by_nesting():
+    with workers(4), workers():
+        assert list(map_tasks(lambda _: job_count(), range(2))) == [1, 1]
+        assert list(map_tasks(lambda _: job_count(), range(1))) == [4]
+
+
+def test_job_count_follows_affinity_where_there_is_any(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 7)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 5}, raising=False)
+    assert job_count() == 3
+    monkeypatch.delattr(os, "sched_getaffinity")
+    assert job_count() == 7
+    with pytest.raises(InputError), workers(0):
+        pass
+
+
+def test_libraries_are_limited_and_then_restored():
+    before, finders = cv2.getNumThreads(), list(sys.meta_path)
+    cv2.setNumThreads(3)
+    with threadpool_limits(3):
+        with workers(2):
+            assert list(map_tasks(native_threads, range(4))) == [{1}] * 4
+            assert native_threads() == {1}
+        assert native_threads() == {3}
+    assert sys.meta_path == finders
+    cv2.setNumThreads(before)
+
+
+def test_a_library_imported_inside_the_block_is_limited_too():
+    script = """
+import labelfield, threadpoolctl
+def threads():
+    print(max(cv2.getNumThreads(), *(library["num_threads"] for library in threadpoolctl.threadpool_info())))
+with labelfield.workers():
+    import scipy.linalg, cv2
+    threads()
+threads()
+"""
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2", "OPENCV_FOR_THREADS_NUM": "2"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment).split() == [b"1", b"2"]
+
+
+def test_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(InputError, match=r"labelfield\[cluster\]"), workers(scheduler="unused"):
+        pass

@@ -1,0 +1,63 @@
+"""A model simple enough to have a known answer, for testing what surrounds the real ones."""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import maximum_filter
+
+from labelfield.data.classes import UNLABELLED, Classes
+from labelfield.errors import InputError
+from labelfield.features.scaling import Scaling
+from labelfield.models.labelling import Labelling
+from labelfield.runtime.records import stored_as
+
+
+@stored_as("stand_in")
+@dataclass(frozen=True)
+class BrightestBand:
+    """The class is the band that is brightest within two pixels, or else the one that the scores favour."""
+
+    classes: Classes = Classes(("red", "green", "blue"))  # noqa: RUF009
+    tile_side: int = 64
+    tile_margin: int = 2
+    bands: int = 3
+    fuse: str | None = None
+    """A file. The process that manages to delete it dies, on reaching a window below the first row."""
+
+    @property
+    def scaling(self):
+        return Scaling("uint8", np.zeros(3), np.full(3, 255), (0, 1, 2), (0, 255))
+
+    def check(self, source):
+        if source.shape[2] != self.bands:
+            raise InputError(f"{source.name}: wrong bands")
+
+    def label(self, source, window=None, *, scores=(), probabilities=False):
+        if self.fuse and window and window.top > 0:
+            self._blow_fuse()
+        pixels = source.read(window)
+        shares = (
+            scores[0].read(window) if scores else maximum_filter(pixels, (5, 5, 1)).astype(np.float32) + 1
+        )
+        labels = shares.argmax(axis=2).astype(np.uint8)
+        if (missing := source.missing(pixels)) is not None:
+            labels[missing] = UNLABELLED
+        return Labelling(labels, shares / shares.sum(axis=2, keepdims=True) if probabilities else None)
+
+    def _blow_fuse(self):
+        try:
+            os.unlink(self.fuse)  # noqa: PTH108
+        except FileNotFoundError:
+            return
+        os._exit(1)
+
+
+def blotches(height, width, seed=0, bands=3):
+    """An 8-bit picture of flat patches, with no zeros."""
+    coarse = np.random.default_rng(seed).integers(1, 256, (height // 7 + 1, width // 7 + 1, bands), np.uint8)
+    return np.ascontiguousarray(coarse.repeat(7, 0).repeat(7, 1)[:height, :width])
+
+
+def process_id(_):
+    return os.getpid()
