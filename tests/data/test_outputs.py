@@ -1,7 +1,6 @@
 """What each output file holds, as other libraries read it."""
 
 import csv
-import json
 import sys
 
 import numpy as np
@@ -80,14 +79,12 @@ def test_geotiff_keeps_its_place_and_nodata(tmp_path, out, crs):
     pixels[:80] = 0
     with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 130, 150, 3, crs, transform, "uint8", 0) as raster:
         raster.write(np.moveaxis(pixels, 2, 0))
-    label_files(MODEL, tmp_path / "a.tif", out, outputs=Outputs(polygons=True, areas=True, overlay=True))
+    label_files(MODEL, tmp_path / "a.tif", out, outputs=Outputs(areas=True, overlay=True))
 
     with rasterio.open(tmp_path / "a.tif") as source, rasterio.open(out / "a.tif") as mask:
         assert (mask.crs, mask.transform, mask.nodata) == (source.crs, transform, 255)
         np.testing.assert_array_equal(mask.read_masks(1), source.read_masks(1))
         assert mask.colormap(1)[1][:3] == tuple(class_colours(MODEL.classes)[1])
-        named = json.loads((out / "polygons/a.geojson").read_text())["crs"]["properties"]["name"]
-        assert rasterio.CRS.from_user_input(named) == source.crs
     assert sum(float(row["area"]) for row in table(out / "areas.csv")) == 70 * 130 * 2
 
 

@@ -1,20 +1,24 @@
 """Outlines as COCO, LabelMe or GeoJSON, each of which reads back to exactly the same labels."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from labelfield.data.classes import UNLABELLED, Classes
+from labelfield.data.classes import IGNORE_NAME, UNLABELLED, Classes
+from labelfield.data.geo_extra import geo_module
 from labelfield.data.outputs.objects import Objects
 from labelfield.data.outputs.outlines import trace_outlines
 from labelfield.data.source import ImageSource
 from labelfield.errors import InputError
 
 _LABELME_VERSION = "5.5.0"
-_LABELME_UNLABELLED = "__ignore__"
+_WGS84 = 4326
+_LONGEST_REPROJECTED_EDGE = 256
+"""In pixels. A straight line on one map is a curve on another."""
 
 
 def write_labelme(
@@ -23,7 +27,7 @@ def write_labelme(
     """LabelMe has no holes: what lies in one is a later shape, which covers it."""
     shapes = (
         {
-            "label": _LABELME_UNLABELLED if outline.label == UNLABELLED else classes.names[outline.label],
+            "label": IGNORE_NAME if outline.label == UNLABELLED else classes.names[outline.label],
             "points": _inset(outline.rings[0]).tolist(),
             "group_id": None,
             "shape_type": "polygon",
@@ -44,18 +48,24 @@ def write_labelme(
 def write_geojson(path: Path, objects: Objects, classes: Classes, image: ImageSource) -> None:
     """Coordinates are those of the image's map, which the file names, or else pixels from the top left."""
     head: dict[str, Any] = {"type": "FeatureCollection"}
-    transform = np.eye(2, 3, dtype=int)
-    if image.georeference is not None:
-        placing = image.georeference.transform
-        if placing is None:
+    place: Callable[[np.ndarray], np.ndarray] = np.asarray
+    direction = 1
+    if (georeference := image.georeference) is not None:
+        if (transform := georeference.transform) is None:
             raise InputError(f"{image.name}: it has control points but no transform; warp it to get GeoJSON")
-        transform = placing
-        head["crs"] = {"type": "name", "properties": {"name": _crs_name(image, image.georeference.epsg)}}
-    # RFC 7946 winds outer rings anticlockwise, and a map's y points the other way from an image's.
-    direction = 1 if np.linalg.det(transform[:, :2]) > 0 else -1
+        place = partial(_on_map, transform)
+        # RFC 7946 winds outer rings anticlockwise, and a map's y points the other way from an image's.
+        direction = 1 if np.linalg.det(transform[:, :2]) > 0 else -1
+        if georeference.epsg is None:
+            place = partial(_in_degrees, transform, _unnamed_crs(image))
+        elif georeference.epsg != _WGS84:
+            head["crs"] = {
+                "type": "name",
+                "properties": {"name": f"urn:ogc:def:crs:EPSG::{georeference.epsg}"},
+            }
 
     def placed(ring: np.ndarray) -> list[list[float]]:
-        return (np.concatenate([ring, ring[:1]])[::direction] @ transform[:, :2].T + transform[:, 2]).tolist()
+        return place(np.concatenate([ring, ring[:1]])[::direction]).tolist()
 
     features = (
         {
@@ -114,17 +124,25 @@ def _inset(ring: np.ndarray) -> np.ndarray:
     return ring + (headings[:-1] + headings[1:])[:, ::-1] * (-0.25, 0.25)
 
 
-def _crs_name(image: ImageSource, epsg: int | None) -> str:
-    if epsg is not None:
-        return "urn:ogc:def:crs:OGC:1.3:CRS84" if epsg == 4326 else f"urn:ogc:def:crs:EPSG::{epsg}"
-    try:
-        import rasterio
-    except ImportError as error:
-        raise InputError(
-            f"{image.name}: GeoJSON without an EPSG code needs rasterio: pip install 'labelfield[geo]'"
-        ) from error
-    with rasterio.open(image.path) as raster:
-        return raster.crs.to_wkt() if raster.crs else 'LOCAL_CS["unknown"]'
+def _on_map(transform: np.ndarray, ring: np.ndarray) -> np.ndarray:
+    return ring @ transform[:, :2].T + transform[:, 2]
+
+
+def _in_degrees(transform: np.ndarray, crs: Any, ring: np.ndarray) -> np.ndarray:
+    """GeoJSON can name only a system that has a code. Any other is left for longitude and latitude."""
+    if not crs:
+        return _on_map(transform, ring)
+    from rasterio.warp import transform as reproject
+
+    along = np.concatenate([[0], np.abs(np.diff(ring, axis=0)).sum(axis=1).cumsum()])
+    stops = np.union1d(along, np.arange(0, along[-1], _LONGEST_REPROJECTED_EDGE))
+    corners = np.column_stack([np.interp(stops, along, coordinate) for coordinate in ring.T])
+    return np.column_stack(reproject(crs, f"EPSG:{_WGS84}", *_on_map(transform, corners).T))
+
+
+def _unnamed_crs(image: ImageSource) -> Any:
+    with geo_module("rasterio", image.name).open(image.path) as raster:
+        return raster.crs if raster.crs and (raster.crs.is_projected or raster.crs.is_geographic) else None
 
 
 def _write(path: Path, head: dict[str, Any], **lists: Iterable[dict[str, Any]]) -> None:

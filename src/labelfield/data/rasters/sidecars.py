@@ -4,8 +4,8 @@ import io
 from pathlib import Path
 
 from labelfield.data.calibration import Georeference
+from labelfield.data.geo_extra import geo_module
 from labelfield.data.rasters.files import reading
-from labelfield.errors import InputError
 
 
 def sidecar_georeference(path: Path) -> Georeference | None:
@@ -13,10 +13,7 @@ def sidecar_georeference(path: Path) -> Georeference | None:
     sidecar = _find_sidecar(path)
     if sidecar is None:
         return None
-    try:
-        import rasterio
-    except ImportError as error:
-        raise InputError(f"{sidecar}: to keep this georeferencing: pip install 'labelfield[geo]'") from error
+    rasterio = geo_module("rasterio", sidecar)
     import tifffile
 
     from labelfield.data.rasters.tiff_metadata import georeference

@@ -50,7 +50,7 @@ def _parse(path: Path) -> tifffile.TiffFile:
             return tiff
         if not tiff.is_shaped:
             raise InputError(
-                f"{path}: it holds {len(tiff.series)} separate images; save them as one stack or one to a file"
+                f"{path}: it holds {len(tiff.series)} separate images; save one stack, or one to a file"
             )
     # Pages that were appended one by one each claim to be the whole array.
     return tifffile.TiffFile(path, is_shaped=False)
