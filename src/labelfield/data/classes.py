@@ -1,11 +1,29 @@
 """The classes that a data set or a model tells apart."""
 
+import unicodedata
 from dataclasses import dataclass
 
 from labelfield.runtime.records import stored_as
 
 UNLABELLED = 255
 """The mask value of a pixel whose class is not known."""
+MAX_CLASSES = 255
+
+BINARY_NAMES = BACKGROUND, FOREGROUND = ("background", "foreground")
+IGNORE_NAME = "__ignore__"
+"""LabelMe's name for unlabelled."""
+
+Colour = tuple[int, int, int]
+
+
+def clean_name(name: str) -> str:
+    """A class name on one line, spelled the same whichever system wrote it."""
+    if not isinstance(name, str) or not name.strip():
+        raise ValueError("a class name is blank, or is not text")
+    cleaned = " ".join(unicodedata.normalize("NFC", name).split())
+    if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in cleaned):
+        raise ValueError(f"the class name {name!r} holds control characters; is the file UTF-8?")
+    return cleaned
 
 
 @stored_as("classes")
@@ -14,7 +32,7 @@ class Classes:
     """Class names by index, with the colours and mask values that the user's files gave them, if any."""
 
     names: tuple[str, ...]
-    colours: tuple[tuple[int, int, int], ...] | None = None
+    colours: tuple[Colour, ...] | None = None
     values: tuple[int, ...] | None = None
 
     def __len__(self) -> int:

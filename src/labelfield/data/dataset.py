@@ -13,6 +13,9 @@ from labelfield.data.tiles import Window
 MaskReader = Callable[[Window | None], np.ndarray]
 """Gives the class indices of a window (None: the whole image) as uint8. It can be pickled."""
 
+BLOCK_SIDE = 512
+"""How finely the readers record where a large image is labelled."""
+
 
 class Box(NamedTuple):
     """A class index and a rectangle in pixels, from 0, ends excluded."""
@@ -32,6 +35,12 @@ class Sample:
     image: ImageSource
     mask: MaskReader | None = None
     boxes: tuple[Box, ...] = ()
+    labelled: tuple[Window, ...] | None = None
+    """Windows that together hold every labelled pixel; None if labels may be anywhere."""
+
+    def may_be_labelled(self, window: Window) -> bool:
+        """False if the window is known, without reading it, to hold no labelled pixel."""
+        return self.labelled is None or any(min(window.overlap(other).shape) > 0 for other in self.labelled)
 
     def read_mask(self, window: Window | None = None) -> np.ndarray:
         """Class indices, height x width, with `UNLABELLED` where the class is not known."""
@@ -46,6 +55,15 @@ class Dataset:
     samples: tuple[Sample, ...]
     classes: Classes
     kind: Literal["masks", "boxes"]
+    split: str | None = None
+    """The split that was read; None if the data has none."""
+    splits: tuple[str, ...] = ()
+    """Every split that the data has. "valid" and "validation" are both called "val"."""
+    format: str = "arrays"
+    decisions: tuple[str, ...] = ()
+    """What was decided from the files, each with the option that overrides it."""
+    skipped: tuple[str, ...] = ()
+    """What was left out, and why."""
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -1,0 +1,59 @@
+"""What reading a data set turned up: problems, decisions and things left out."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from labelfield.errors import InputError
+
+_EXAMPLES = 5
+
+
+class Findings:
+    """Collects problems so that all can be reported at once. Tasks on several threads may add to it."""
+
+    def __init__(self) -> None:
+        self.problems: list[str] = []
+        self.decisions: list[str] = []
+        self._skipped: dict[str, list[str]] = defaultdict(list)
+
+    def problem(self, where: object, cause: str) -> None:
+        self.problems.append(f"{where}: {cause}")
+
+    def decide(self, decision: str) -> None:
+        if decision not in self.decisions:
+            self.decisions.append(decision)
+
+    def skip(self, what: str, name: str) -> None:
+        """Record that `name` was left out, as one of `what`, such as "images with no mask"."""
+        self._skipped[what].append(name)
+
+    @property
+    def skipped(self) -> tuple[str, ...]:
+        return tuple(
+            f"{what} ({len(names)}): {some(sorted(set(names)))}" for what, names in self._skipped.items()
+        )
+
+    @contextmanager
+    def reading(self, where: object) -> Iterator[None]:
+        """Leave the block, and record a problem, if the file `where` is not as its format says."""
+        try:
+            yield
+        except InputError as error:
+            self.problems.extend(str(error).splitlines())
+        except OSError as error:
+            self.problem(where, f"cannot read it: {error.strerror or error}")
+        except KeyError as error:
+            self.problem(where, f"the entry {error} is missing")
+        except (ValueError, TypeError, AttributeError, IndexError, OverflowError, RecursionError) as error:
+            self.problem(where, " ".join(str(error).split()))
+
+    def stop_if_problems(self) -> None:
+        if self.problems:
+            raise InputError("\n".join(sorted(set(self.problems))))
+
+
+def some(items: Iterable[object], most: int = _EXAMPLES) -> str:
+    """The first few items, for a message."""
+    texts = list(map(str, items))
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
