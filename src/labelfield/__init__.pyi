@@ -3,3 +3,5 @@ from .data.outputs.request import Outputs as Outputs
 from .errors import InputError as InputError
 from .estimators.batch import label_files as label_files
 from .runtime.tasks import workers as workers
+from .estimators.modelfile import load as load
+from .estimators.segmenter import Segmenter as Segmenter

@@ -11,21 +11,26 @@ _MEAN_MEMORY, _SQUARE_MEMORY = 0.9, 0.99
 
 
 class Adam:
-    """Descends on C-ordered float32 `parameters` for `steps` steps, the rate falling from `rate` to zero."""
+    """Descends on C-ordered float32 `parameters` for `steps` steps, the `rate` falling to zero.
 
-    def __init__(self, parameters: Sequence[np.ndarray], rate: float, steps: int) -> None:
+    There is one rate, or one for each array.
+    """
+
+    def __init__(self, parameters: Sequence[np.ndarray], rate: float | Sequence[float], steps: int) -> None:
         self._parameters = [parameter.reshape(-1) for parameter in parameters]
         self._moments = [np.zeros((2, parameter.size), np.float32) for parameter in parameters]
-        self._rate, self._steps, self._done = rate, steps, 0
+        self._rates = np.broadcast_to(rate, len(parameters))
+        self._steps, self._done = steps, 0
 
     def step(self, gradients: Sequence[np.ndarray]) -> None:
-        rate = self._rate * (1 + math.cos(math.pi * self._done / self._steps)) / 2
+        pace = (1 + math.cos(math.pi * self._done / self._steps)) / 2
         self._done += 1
-        rate *= math.sqrt(1 - _SQUARE_MEMORY**self._done) / (1 - _MEAN_MEMORY**self._done)
-        for parameter, gradient, moments in zip(self._parameters, gradients, self._moments, strict=True):
-            _update(
-                parameter, np.ascontiguousarray(gradient, np.float32).reshape(-1), *moments, np.float32(rate)
-            )
+        pace *= math.sqrt(1 - _SQUARE_MEMORY**self._done) / (1 - _MEAN_MEMORY**self._done)
+        rates = (pace * self._rates).astype(np.float32)
+        for parameter, gradient, moments, rate in zip(
+            self._parameters, gradients, self._moments, rates, strict=True
+        ):
+            _update(parameter, np.ascontiguousarray(gradient, np.float32).reshape(-1), *moments, rate)
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The one multilayer perceptron: local classifiers, the gate and the region classifiers are all this."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,8 +47,17 @@ class Mlp:
         return log_softmax(self.logits(inputs))
 
 
-def fit_mlp(inputs: np.ndarray, targets: np.ndarray, settings: MlpSettings, rng: np.random.Generator) -> Mlp:
-    """Minimise the cross entropy to soft `targets` (N, L), whose row sums are the rows' weights."""
+def fit_mlp(
+    inputs: np.ndarray,
+    targets: np.ndarray,
+    settings: MlpSettings,
+    rng: np.random.Generator,
+    base: np.ndarray | None = None,
+) -> Mlp:
+    """Minimise the cross entropy to soft `targets` (N, L), whose row sums are the rows' weights.
+
+    With `base` scores (N, L), the network learns what to add to them.
+    """
     weights = targets.sum(axis=1, dtype=np.float64)
     batches = rng.choice(len(inputs), (settings.steps, settings.batch), p=weights / weights.sum())
     typical = inputs[batches.ravel()[:4096]].astype(np.float32)
@@ -61,16 +71,28 @@ def fit_mlp(inputs: np.ndarray, targets: np.ndarray, settings: MlpSettings, rng:
     for rows, start in zip(batches, rng.integers(settings.batch, size=settings.steps), strict=True):
         batch = (inputs[rows] - centre) * scale + noise[start : start + settings.batch]
         shares = (targets[rows] / weights[rows, None]).astype(np.float32)
-        adam.step(loss_gradients(mlp, batch, shares, settings.decay))
+        adam.step(loss_gradients(mlp, batch, shares, settings.decay, 0 if base is None else base[rows]))
 
     folded = scale[:, None] * mlp.hidden_weights
     return Mlp(folded, mlp.hidden_bias - centre @ folded, mlp.output_weights, mlp.output_bias)
 
 
-def loss_gradients(mlp: Mlp, inputs: np.ndarray, shares: np.ndarray, decay: float) -> list[np.ndarray]:
+def average(mlps: Sequence[Mlp]) -> Mlp:
+    """One wide network whose scores are the mean of these networks' scores."""
+    return Mlp(
+        np.hstack([mlp.hidden_weights for mlp in mlps]),
+        np.hstack([mlp.hidden_bias for mlp in mlps]),
+        np.vstack([mlp.output_weights for mlp in mlps]) / len(mlps),
+        np.mean([mlp.output_bias for mlp in mlps], axis=0),
+    )
+
+
+def loss_gradients(
+    mlp: Mlp, inputs: np.ndarray, shares: np.ndarray, decay: float, base: np.ndarray | float = 0
+) -> list[np.ndarray]:
     """Derivatives of the mean cross entropy plus `decay / 2` times the squared weights, in field order."""
     hidden = mlp.hidden(inputs)
-    by_score = (softmax(hidden @ mlp.output_weights + mlp.output_bias) - shares) / len(inputs)
+    by_score = (softmax(hidden @ mlp.output_weights + mlp.output_bias + base) - shares) / len(inputs)
     by_hidden = by_score @ mlp.output_weights.T
     by_hidden *= hidden > 0
     return [

@@ -1,0 +1,41 @@
+"""The command line. Each command imports its machinery when it runs, so that help comes at once."""
+
+import os
+import sys
+
+import typer
+
+from labelfield.cli.demo import demo
+from labelfield.cli.evaluate import evaluate
+from labelfield.cli.inspect import inspect
+from labelfield.cli.predict import predict
+from labelfield.cli.train import train
+from labelfield.errors import InputError
+
+app = typer.Typer(
+    help="Learn to label every part of an image from a few masks, scribbles or boxes.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (demo, inspect, train, predict, evaluate):
+    app.command()(command)
+
+
+@app.callback()
+def _report_to_terminal(context: typer.Context) -> None:
+    from labelfield.cli.terminal import reporting
+
+    context.with_resource(reporting())
+
+
+def main() -> None:
+    # Tasks run one to a core, so starting the BLAS library's own threads would only cost time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app()
+    except (InputError, OSError) as error:
+        for line in str(error).splitlines():
+            print(f"error: {line}", file=sys.stderr)
+        sys.exit(2)

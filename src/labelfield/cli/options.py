@@ -1,0 +1,21 @@
+"""Arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="A folder or an annotation file.")]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file that `train` wrote.")]
+Scores = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="DIR", help="A folder with an outside model's scores for each image. Repeatable."),
+]
+BackbonePath = Annotated[
+    Path | None,
+    typer.Option("--features", metavar="PATH", help="Where the model's backbone is, if it has moved."),
+]
+Jobs = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Threads to use. [default: one to a core]")
+]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send the work to a Dask cluster.")]

@@ -1,0 +1,149 @@
+"""The estimator that learns from masks or scribbles."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from labelfield.data.images import open_image, with_bands
+from labelfield.errors import InputError
+from labelfield.estimators.base import Estimator
+from labelfield.estimators.evaluation import Evaluation, evaluate_pixels
+from labelfield.estimators.outside import scores_for_image, scores_for_samples
+from labelfield.estimators.presets import PRESETS
+from labelfield.estimators.tiled import label_image
+from labelfield.learning.metrics import Agreement
+from labelfield.models.labelling import Labelling
+from labelfield.models.mixture.grid import GridSettings
+from labelfield.models.mixture.recipe import Recipe
+from labelfield.runtime.tasks import map_tasks, workers
+
+
+@dataclass(eq=False)
+class Segmenter(Estimator):
+    """A mixture of CRFs that gives every pixel a class.
+
+    Images are arrays (height x width, or height x width x bands) or paths. Masks hold class indices,
+    with 255 for unlabelled.
+    """
+
+    preset: str | None = None
+    """ "he2006" is the set-up of He, Zemel and Ray."""
+    features: str | os.PathLike[str] | None = None
+    """ "pretrained", "filters", or a backbone's path. The default is "pretrained", or "filters" with scores."""
+    crf: bool = True
+    """False labels each superpixel by the local classifier alone."""
+    contexts: int | None = None
+    """The number of contexts; None chooses it by validation."""
+    rgb_bands: Sequence[int] | None = None
+    """The one or three bands, from 0, that the backbone sees."""
+    fast: bool = False
+    """Trade some accuracy for speed, with fewer tokens and superpixels."""
+    validate: bool = True
+    """False holds nothing out, for the quickest fit: the CRF keeps its starting weights."""
+    seed: int = 0
+
+    def fit(
+        self, images: Any, masks: Any = None, *, classes: Sequence[str] | None = None, scores: Any = None
+    ) -> Self:
+        """Learn from images and their masks, from a `Dataset`, or from the path of one.
+
+        `classes` names the mask values. `scores` are an outside model's, to be refined: a folder, or one
+        array for each image; for several models, a list of folders, or a tuple of arrays for each image.
+        """
+        from labelfield.data.loading import as_dataset
+        from labelfield.models.mixture.training import fit_pixel_model
+
+        recipe = self._recipe(has_scores=scores is not None)
+        with workers():
+            dataset = as_dataset(images, masks, kind="masks", classes=classes)
+            outside = scores_for_samples(scores, dataset.samples, len(dataset.classes))
+            self.model_ = fit_pixel_model(dataset, recipe, np.random.default_rng(self.seed), outside)
+        return self
+
+    @property
+    def classes_(self) -> tuple[str, ...]:
+        """The name of each label."""
+        return self.model_.classes.names
+
+    def predict(self, images: Any, scores: Any = None) -> Any:
+        """Labels (height x width, uint8) for an image, or a list of them for a list of images."""
+        found = [labelling.labels for labelling in self._label(images, scores, probabilities=False)]
+        return found if _is_batch(images) else found[0]
+
+    def predict_proba(self, images: Any, scores: Any = None) -> Any:
+        """Calibrated probabilities (height x width x classes) for an image, or a list for a list."""
+        found = [labelling.probabilities for labelling in self._label(images, scores, probabilities=True)]
+        return found if _is_batch(images) else found[0]
+
+    def evaluate(self, images: Any, masks: Any = None, *, scores: Any = None) -> Evaluation:
+        """Accuracy, IoU and confusion on labelled images, given as for `fit`. Classes match by name."""
+        from labelfield.data.loading import as_dataset
+
+        with workers():
+            dataset = as_dataset(images, masks, kind="masks", classes=self.model_.classes)
+            return evaluate_pixels(
+                self.model_, dataset, scores_for_samples(scores, dataset.samples, len(self.classes_))
+            )
+
+    def score(self, images: Any, masks: Any = None, *, scores: Any = None) -> float:
+        """The share of labelled pixels that get the right class."""
+        return self.evaluate(images, masks, scores=scores).accuracy
+
+    def summary(self) -> str:
+        """A few lines on what was learned, and how well it labels pixels that it was not trained on."""
+        model = self.model_
+        lines = [f"{len(model.classes)} classes, {len(model.local.shares) if model.local else 1} context(s)"]
+        if model.estimate is None:
+            return f"{lines[0]}\nNo held-out estimate: too few labels were left out of training."
+        stages = {"without the CRF": model.estimate.local, "with the CRF": model.estimate.structured}
+        for stage, table in list(stages.items())[: 2 if model.crf else 1]:
+            found = Agreement(table)
+            lines.append(
+                f"Held out, {stage + ':':16} mean IoU {found.miou:.1%}, accuracy {found.accuracy:.1%}"
+            )
+        return "\n".join(lines)
+
+    def _label(self, images: Any, scores: Any, probabilities: bool) -> Iterator[Labelling]:
+        model = self.model_
+        if not _is_batch(images):
+            images, scores = [images], [scores]
+        elif scores is None or isinstance(scores, str | os.PathLike):
+            scores = [scores] * len(images)
+        if len(scores) != len(images):
+            raise InputError(f"there are {len(images)} images, but scores for {len(scores)}")
+
+        def label(index: int) -> Labelling:
+            source = with_bands(open_image(images[index], f"image {index}"), model.bands)
+            outside = scores_for_image(scores[index], source, len(model.classes))
+            return label_image(model, source, scores=outside, probabilities=probabilities)
+
+        return map_tasks(label, range(len(images)), "Labelling images" if len(images) > 1 else None)
+
+    def _recipe(self, has_scores: bool) -> Recipe:
+        if self.preset not in PRESETS:
+            names = ", ".join(name for name in PRESETS if name)
+            raise InputError(f"no preset {self.preset!r} learns from masks; choose from: {names}")
+        if self.contexts is not None and self.contexts < 1:
+            raise InputError(f"contexts: expected 1 or more, got {self.contexts}")
+        recipe = PRESETS[self.preset]
+        if self.preset is None:
+            features = self.features or ("filters" if has_scores else "pretrained")
+            recipe = replace(recipe, describer=GridSettings(os.fspath(features), self.fast))
+        elif self.features is not None or self.fast:
+            raise InputError(
+                f"the {self.preset} preset has its own features; leave out --features and --fast"
+            )
+        return replace(
+            recipe,
+            crf=recipe.crf if self.crf else None,
+            contexts=recipe.contexts if self.contexts is None else (self.contexts,),
+            folds=recipe.folds if self.validate else 1,
+            rgb_bands=None if self.rgb_bands is None else tuple(self.rgb_bands),
+        )
+
+
+def _is_batch(images: Any) -> bool:
+    return isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4

@@ -1,0 +1,77 @@
+"""A backbone's tokens at the working scale, reduced to their principal components."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import cv2
+import numpy as np
+
+from labelfield.data.tiles import Tile, cut_tiles
+from labelfield.features.backbone import Backbone
+from labelfield.features.projection import Projection
+from labelfield.runtime.records import stored_as
+from labelfield.runtime.tasks import map_tasks
+
+_INPUT_PITCH = 14
+"""The backbone's input is scaled so that a token's pitch becomes this many pixels."""
+# Attention costs the square of the token count, so larger grids are cut up.
+_MOST_TOKENS, _TILE_SIDE, _TILE_MARGIN = 1100, 28, 1
+_WIDTHS = (32, 32, 64, 96)
+"""The components kept of the last four maps. Early layers place edges, and late ones know objects."""
+
+
+@stored_as("tokens")
+@dataclass(frozen=True)
+class Tokens:
+    backbone: Backbone
+    pitch: float
+    """The image's pixels to a token, along a side."""
+    projections: tuple[Projection, ...] = ()
+
+    def fitted(self, samples: Sequence[Sequence[np.ndarray]]) -> "Tokens":
+        """These tokens with components fitted to what `sample` gave for some images."""
+        layers = [np.concatenate(layer) for layer in zip(*samples, strict=True)]
+        widths = zip(layers, _WIDTHS[-len(layers) :], strict=True)
+        return Tokens(
+            self.backbone, self.pitch, tuple(map_tasks(lambda pair: Projection.fit(*pair), list(widths)))
+        )
+
+    def sample(self, rgb: np.ndarray, count: int) -> list[np.ndarray]:
+        """Up to `count` unreduced tokens from each layer."""
+        layers = [found.reshape(-1, found.shape[2]) for found in self.maps(rgb, cache=True)]
+        return [layer[np.random.default_rng(0).permutation(len(layer))[:count]] for layer in layers]
+
+    def maps(self, rgb: np.ndarray, *, cache: bool) -> list[np.ndarray]:
+        """A map (rows, columns, width) that spans the image, for each layer from shallow to deep."""
+        patch = self.backbone.patch
+        rows, columns = (max(1, round(side / self.pitch * _INPUT_PITCH / patch)) for side in rgb.shape[:2])
+        method = cv2.INTER_AREA if self.pitch > 1.5 * _INPUT_PITCH else cv2.INTER_CUBIC
+        scaled = cv2.resize(rgb, (columns * patch, rows * patch), interpolation=method)
+        zoom = _INPUT_PITCH / patch
+        whole = rows * columns <= _MOST_TOKENS * zoom**2
+        tiles = cut_tiles(
+            (rows, columns), max(rows, columns) if whole else round(_TILE_SIDE * zoom), _TILE_MARGIN
+        )
+        maps: list[np.ndarray] = []
+        for tile, layers in zip(tiles, map_tasks(partial(self._tile, scaled, cache), tiles), strict=True):
+            maps = maps or [np.empty((rows, columns, layer.shape[2]), np.float32) for layer in layers]
+            for whole_map, layer in zip(maps, layers, strict=True):
+                whole_map[tile.core.slices] = layer[tile.core_in_window]
+        return maps
+
+    def _tile(self, scaled: np.ndarray, cache: bool, tile: Tile) -> list[np.ndarray]:
+        top, left, bottom, right = (edge * self.backbone.patch for edge in tile.window)
+        layers = self.backbone.feature_maps(scaled[top:bottom, left:right], cache=cache)[-len(_WIDTHS) :]
+        if self.projections:
+            layers = [project(layer) for project, layer in zip(self.projections, layers, strict=True)]
+        return [_resized(layer, tile.window.shape) for layer in layers]
+
+
+def _resized(layer: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """A user's backbone may give maps at several strides."""
+    if layer.shape[:2] == shape:
+        return layer
+    return np.dstack(
+        [cv2.resize(band, shape[::-1], interpolation=cv2.INTER_AREA) for band in layer.transpose(2, 0, 1)]
+    )

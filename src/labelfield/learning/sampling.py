@@ -1,0 +1,34 @@
+"""Bounded samples that keep what is rare."""
+
+import numpy as np
+
+
+def sample_by_importance(
+    importance: np.ndarray, budget: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """About `budget` indices, drawn by `importance`, and how many items each one stands for."""
+    chances = (importance > 0).astype(np.float64)
+    if chances.sum() > budget:
+        chances = np.minimum(importance * (budget / importance.sum(dtype=np.float64)), 1)
+    chosen = np.flatnonzero(rng.random(len(chances)) < chances)
+    return chosen, (1 / chances[chosen]).astype(np.float32)
+
+
+def cover_classes(
+    counts: np.ndarray, costs: np.ndarray, budget: float, rng: np.random.Generator
+) -> np.ndarray:
+    """The indices, in order, of items whose `costs` come to about `budget`.
+
+    Items are taken in turns, each time a random one that holds the class of which least has been taken.
+    `counts` is (items, classes).
+    """
+    if costs.sum() <= budget:
+        return np.arange(len(costs))
+    order = rng.permutation(len(costs))
+    holds, free = counts[order] > 0, np.ones(len(order), bool)
+    taken, left = np.zeros(counts.shape[1]), holds.sum(axis=0)
+    while (budget > 0 or not taken[left > 0].all()) and left.any():
+        item = np.argmax(holds[:, np.where(left > 0, taken, np.inf).argmin()] & free)
+        free[item], budget = False, budget - costs[order[item]]
+        taken, left = taken + holds[item], left - holds[item]
+    return np.sort(order[~free])

@@ -1,0 +1,54 @@
+"""How strongly an edge draws its two ends to one label, given the edge's cues."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labelfield.runtime.records import stored_as
+
+
+@stored_as("boundary_attraction")
+@dataclass(frozen=True)
+class BoundaryAttraction:
+    """Eq. 5: the one cue is log((1 − P_b) / P_b), counted `exponent` times. It is not learned."""
+
+    exponent: float
+
+    @property
+    def parameters(self) -> list[np.ndarray]:
+        return []
+
+    def __call__(self, cues: np.ndarray) -> np.ndarray:
+        return np.float32(self.exponent) * cues[0]
+
+    def gradients(self, cues: np.ndarray, by_attraction: np.ndarray) -> list[np.ndarray]:
+        return []
+
+
+@stored_as("kernel_attraction")
+@dataclass(frozen=True)
+class KernelAttraction:
+    """A sum of exponential kernels: Σ_k exp(log_strengths[k] − Σ_f decays[k, f] · cues[f])."""
+
+    log_strengths: np.ndarray
+    decays: np.ndarray
+
+    @property
+    def parameters(self) -> list[np.ndarray]:
+        return [self.log_strengths, self.decays]
+
+    def __call__(self, cues: np.ndarray) -> np.ndarray:
+        return self._kernels(cues).sum(axis=0)
+
+    def gradients(self, cues: np.ndarray, by_attraction: np.ndarray) -> list[np.ndarray]:
+        """Derivatives by the `parameters`, from those by each edge's attraction."""
+        by_exponent = self._kernels(cues) * by_attraction
+        return [by_exponent.sum(axis=1), -by_exponent @ cues.T]
+
+    def _kernels(self, cues: np.ndarray) -> np.ndarray:
+        exponents = -self.decays @ cues
+        exponents += self.log_strengths[:, None]
+        return np.exp(exponents.clip(-20, 3, out=exponents), out=exponents)
+
+
+Attraction = BoundaryAttraction | KernelAttraction

@@ -1,0 +1,106 @@
+"""Learn the CRF's weights on held-out scores, by stochastic descent under a Gaussian prior."""
+
+import math
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from labelfield.learning.adam import Adam
+from labelfield.learning.marginal_loss import marginal_loss
+from labelfield.models.mixture.attraction import Attraction, BoundaryAttraction, KernelAttraction
+from labelfield.models.mixture.crf import Crf, Field, Objective
+from labelfield.runtime.knob import K
+from labelfield.runtime.progress import track
+from labelfield.runtime.tasks import map_tasks
+
+Example = tuple[Field, np.ndarray]
+"""A field and its targets (N, L)."""
+
+_CROP_NODES = 3000
+
+
+@dataclass(frozen=True)
+class CrfSettings:
+    inference: str = "mean_field"
+    objective: Objective = marginal_loss
+    exponents: tuple[float, ...] = ()
+    """Exponents of eq. 5's boundary term to choose from. With none, attractions are learned kernels."""
+    steps: int = 80
+    batch: int = 2
+    rate: float = 0.06
+    rates: tuple[float, float, float, float] = (0.5, 0.5, 0.5, 0.02)
+    """Of alpha, beta, the bias and theta, against `rate`. Zero leaves one as it starts."""
+    prior: float = 1e-3
+    """The precision of the prior around the starting weights, against the mean loss."""
+
+
+def starting_crfs(
+    settings: CrfSettings, log_shares: np.ndarray, sources: int, cues: Sequence[int]
+) -> list[Crf]:
+    """The untrained CRFs to choose from, for edge sets with these numbers of `cues`."""
+    contexts, labels = log_shares.shape
+    choices: list[tuple[Attraction, ...]] = [
+        (BoundaryAttraction(exponent),) * len(cues) for exponent in settings.exponents
+    ]
+    return [
+        Crf(
+            settings.inference,
+            log_shares,
+            alpha=np.full((contexts, sources), K("alpha", 1.0) / sources, np.float32),
+            beta=np.zeros(contexts, np.float32),
+            bias=np.zeros((contexts, labels), np.float32),
+            theta=np.zeros((contexts, len(cues), labels, labels), np.float32),
+            attractions=attractions,
+        )
+        for attractions in choices or [tuple(map(_cautious_kernels, cues))]
+    ]
+
+
+def _cautious_kernels(cues: int) -> KernelAttraction:
+    decays = np.zeros((2, cues), np.float32)
+    decays[:, 0] = 0.3
+    decays[0, 2:] = [3, 1, 1, 0.5, 0.5][: cues - 2]
+    decays[1, 2:] = [0.5, 0.5, 0.5, 2, 2][: cues - 2]
+    return KernelAttraction(np.full(2, K("ls", -1.0), np.float32), decays)
+
+
+def fit_crf(start: Crf, examples: Sequence[Example], settings: CrfSettings, rng: np.random.Generator) -> Crf:
+    """Descend from `start` on the `examples`, which are small."""
+    crf = deepcopy(start)
+    rates = [settings.rate * rate for rate in settings.rates]
+    rates += [settings.rate] * (len(crf.parameters) - len(rates))
+    adam = Adam(crf.parameters, rates, settings.steps)
+    mass = settings.batch * float(np.mean([targets.sum() for _, targets in examples]))
+    rounds = math.ceil(settings.steps * settings.batch / len(examples))
+    order = list(chain.from_iterable(rng.permutation(len(examples)) for _ in range(rounds)))
+    for step in track(range(settings.steps), "Learning the CRF", settings.steps):
+        batch = [examples[index] for index in order[step * settings.batch : (step + 1) * settings.batch]]
+        task = partial(_example_gradients, crf, settings.objective)
+        found = list(map_tasks(task, list(zip(batch, rng.spawn(len(batch)), strict=True))))
+        adam.step(
+            [
+                sum(gradients) / mass + settings.prior * (now - before)
+                for now, before, *gradients in zip(crf.parameters, start.parameters, *found, strict=True)
+            ]
+        )
+    return crf
+
+
+def crops(field: Field, targets: np.ndarray, centres: np.ndarray, shape: tuple[int, ...]) -> list[Example]:
+    """Cut an example into squarish pieces that make cheap steps. Pieces with no target are dropped."""
+    side = (shape[0] * shape[1] * K("crop", _CROP_NODES) / len(targets)) ** 0.5
+    rows, columns = (max(1, round(length / side)) for length in shape[:2])
+    pieces = (centres[:, 0] * rows).astype(int) * columns + (centres[:, 1] * columns).astype(int)
+    keeps = (pieces == piece for piece in np.unique(pieces[targets.any(axis=1)]))
+    return [(field if keep.all() else field.restricted(keep), targets[keep]) for keep in keeps]
+
+
+def _example_gradients(
+    crf: Crf, objective: Objective, item: tuple[Example, np.random.Generator]
+) -> list[np.ndarray]:
+    (field, targets), rng = item
+    return crf.gradients(field, targets, objective, rng)[1]

@@ -1,0 +1,109 @@
+"""The per-patch work of training: first a sample of rows, then held-out fields. Both run on any worker."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from labelfield.data.classes import UNLABELLED
+from labelfield.features.scaling import Scaling
+from labelfield.learning.sampling import sample_by_importance
+from labelfield.models.mixture.crf import Field
+from labelfield.models.mixture.detail import PixelCues
+from labelfield.models.mixture.local import CrossFit, Overview, Rows
+from labelfield.models.mixture.model import classifier_inputs, make_field, pool_scores
+from labelfield.models.mixture.scene import Describer, Scene
+from labelfield.models.mixture.survey import Patch
+from labelfield.regions.pooling import count_labels
+
+_BLOCKS = 4
+
+
+class Job(NamedTuple):
+    number: int
+    patch: Patch
+    budget: float
+    """How many rows or pixels to sample."""
+    rng: np.random.Generator
+
+
+class PixelSample(NamedTuple):
+    """Some labelled pixels of a patch."""
+
+    labels: np.ndarray
+    weights: np.ndarray
+    """How many pixels each stands for."""
+    nodes: np.ndarray
+    held_out: np.ndarray
+    """False where the classifier had to see the label, because the class has too few others."""
+    cues: PixelCues | None
+    outside: list[np.ndarray]
+
+
+class HeldOut(NamedTuple):
+    """A patch as scored by classifiers that did not train on it."""
+
+    field: Field
+    targets: np.ndarray
+    centres: np.ndarray
+    shape: tuple[int, ...]
+    grid: tuple[int, int] | None
+    pixels: PixelSample
+
+
+@dataclass(frozen=True)
+class PatchReader:
+    describer: Describer
+    scaling: Scaling
+    class_weights: np.ndarray
+    folds: int
+    by_blocks: bool
+    """With fewer patches than folds, blocks of each patch are held out in turn."""
+
+    def rows(self, job: Job) -> tuple[Rows, Overview]:
+        scene, mask, outside = self._describe(job.patch)
+        counts = self._count(scene, mask)
+        targets = counts * self.class_weights
+        chosen, multiples = sample_by_importance(targets.sum(axis=1), job.budget, job.rng)
+        inputs, base = classifier_inputs(scene, [pool_scores(scene, scores) for scores in outside])
+        rows = Rows(
+            inputs[chosen],
+            None if base is None else base[chosen],
+            targets[chosen] * multiples[:, None],
+            np.full(len(chosen), job.number),
+            self._folds(job, scene)[chosen],
+        )
+        superpixels = np.bincount(counts[counts.any(axis=1)].argmax(axis=1), minlength=counts.shape[1])
+        return rows, Overview(scene.summary[None], superpixels[None])
+
+    def held_out(self, fit: CrossFit, job: Job) -> HeldOut:
+        scene, mask, outside = self._describe(job.patch)
+        folds = self._folds(job, scene)
+        field = make_field(scene, outside, fit.by_fold[folds[0]])
+        for fold in np.unique(folds[folds != folds[0]]):
+            other = make_field(scene, outside, fit.by_fold[fold])
+            field.log_scores[:, :, folds == fold] = other.log_scores[:, :, folds == fold]
+
+        importance = np.zeros(UNLABELLED + 1, np.float32)
+        importance[: len(self.class_weights)] = self.class_weights
+        chosen, multiples = sample_by_importance(importance.take(mask.ravel()), job.budget, job.rng)
+        at = np.divmod(chosen, mask.shape[1])
+        labels, nodes, detail = mask[at], scene.superpixels[at], scene.detail
+        held_out = ~fit.seen[folds[nodes], labels]
+        pixels = PixelSample(
+            labels, multiples, nodes, held_out, detail and detail.at(*at), [scores[at] for scores in outside]
+        )
+        targets = self._count(scene, mask) * self.class_weights
+        return HeldOut(field, targets, scene.centres, mask.shape, detail and detail.grid, pixels)
+
+    def _describe(self, patch: Patch) -> tuple[Scene, np.ndarray, list[np.ndarray]]:
+        pixels = patch.read_pixels()
+        outside = [scores.read(patch.tile.window) for scores in patch.scores]
+        return self.describer.describe(pixels, self.scaling, cache=True), patch.read_mask(pixels), outside
+
+    def _count(self, scene: Scene, mask: np.ndarray) -> np.ndarray:
+        return count_labels(mask, scene.superpixels, len(scene.centres), len(self.class_weights))
+
+    def _folds(self, job: Job, scene: Scene) -> np.ndarray:
+        down, across = (scene.centres * (_BLOCKS * self.by_blocks)).astype(np.intp).T
+        return (job.number + 2 * down + across) % self.folds

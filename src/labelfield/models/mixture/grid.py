@@ -1,0 +1,149 @@
+"""The default way to describe an image: filters and tokens on small SLIC superpixels, linked near and far."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import cv2
+import numpy as np
+
+from labelfield.features.backbone import Backbone
+from labelfield.features.filters import filter_bank
+from labelfield.features.projection import Projection
+from labelfield.features.scaling import Scaling
+from labelfield.features.tokens import Tokens
+from labelfield.models.mixture.detail import Detail
+from labelfield.models.mixture.scene import Scene
+from labelfield.models.mixture.survey import Patch, Survey
+from labelfield.regions.links import NEIGHBOURS, RINGS, link
+from labelfield.regions.pooling import centroids, pool, sample
+from labelfield.regions.slic import grid_shape, slic
+from labelfield.runtime.knob import K
+from labelfield.runtime.lanes import padded
+from labelfield.runtime.records import stored_as
+from labelfield.runtime.tasks import map_tasks
+
+_WORKING_SIZE = 6
+"""Where superpixels would be larger than this, the image is shrunk instead."""
+_TILE_NODES, _MARGIN_NODES, _LARGEST_TILE = 224, 12, 2048
+_MOST_COLOURS = 16
+_SAMPLED_PATCHES, _SAMPLED_TOKENS, _SAMPLED_COLOURS = 16, 4000, 4096
+_ENERGY_FLOOR = np.float32(0.02)
+
+
+@stored_as("grid_describer")
+@dataclass(frozen=True)
+class GridDescriber:
+    colours: Projection
+    size: float
+    """The side of a superpixel, in the image's pixels."""
+    tokens: Tokens | None = None
+
+    @property
+    def tile_side(self) -> int:
+        return min(round(_TILE_NODES * self.size), _LARGEST_TILE)
+
+    @property
+    def tile_margin(self) -> int:
+        return min(round(_MARGIN_NODES * self.size), _LARGEST_TILE // 8)
+
+    def superpixel_count(self, shape: tuple[int, ...]) -> float:
+        return math.prod(grid_shape(shape, self.size))
+
+    def describe(self, pixels: np.ndarray, scaling: Scaling, *, cache: bool = False) -> Scene:
+        colours = self.colours(scaling.apply(pixels))
+        shrink = max(self.size / _WORKING_SIZE, 1)
+        working = (
+            colours if shrink == 1 else _resize(colours, grid_shape(colours.shape, shrink), cv2.INTER_AREA)
+        )
+        maps = filter_bank(working)
+        smooth = cv2.GaussianBlur(np.ascontiguousarray(working[..., :3]), (3, 3), K("blur", 0.6))
+        grid = grid_shape(working.shape, self.size / shrink)
+        superpixels, count = slic(smooth, self.size / shrink, K("compact", 0.4)), math.prod(grid)
+        centres = _centres(superpixels, grid)
+
+        own_colours, own_shapes, own_energies = (
+            pool(finest[0], superpixels, count) for finest in (maps.colours, maps.shapes, maps.energies)
+        )
+        energies = np.hstack([own_energies, sample(maps.energies[1:] + maps.textures, centres)])
+        np.log(energies + _ENERGY_FLOOR, out=energies)
+        tokens = self.tokens.maps(scaling.rgb(pixels), cache=cache) if self.tokens else []
+        coarse = sample(maps.colours[1:] + maps.shapes[1:] + tokens, centres)
+        descriptors = np.hstack([own_colours, own_shapes, energies, coarse])
+
+        embeddings = [
+            padded(own_colours[:, :8]),
+            sample([maps.colours[2][..., :8].copy()], centres),
+            energies[:, [0, 1, 4, 5, 6, 7, 10, 11, 30, 31, 32, 33, 34, 35, 40, 41]] / 4,
+        ]
+        embeddings += [sample([np.ascontiguousarray(layer[..., :24])], centres) / 3 for layer in tokens[::-2]]
+        embeddings = [padded(e) for e in embeddings]
+        edges = tuple(link(grid, offsets, embeddings) for offsets in (NEIGHBOURS, RINGS))
+        if shrink > 1:
+            superpixels = _resize(superpixels, colours.shape, cv2.INTER_NEAREST_EXACT)
+        detail = Detail(colours, grid, centres, own_colours, maps)
+        return Scene(superpixels, centres, descriptors, descriptors[::7].mean(axis=0), edges, detail)
+
+
+@dataclass(frozen=True)
+class GridSettings:
+    features: str = "pretrained"
+    """ "pretrained", "filters", or the path of a backbone."""
+    fast: bool = False
+
+    def fit(self, survey: Survey, scaling: Scaling, rng: np.random.Generator) -> GridDescriber:
+        side, thickness = survey.typical_area**0.5, survey.thickness
+        size = superpixel_size(survey.typical_area, thickness) * K("size", 1)
+        tokens = None
+        if self.features != "filters":
+            coarsest = side / K("mintok", 450) ** 0.5
+            pitch = min(
+                max(min(side / K("maxtok", 1000) ** 0.5, K("fine", 11)), K("pitch", 1.0) * thickness),
+                coarsest,
+            )
+            tokens = Tokens(Backbone.open(self.features), pitch)
+        if K("verbose", 0):
+            print(f"side {side:.0f} thick {thickness:.1f} size {size:.1f} pitch {tokens and tokens.pitch}")
+        patches = survey.spread(_SAMPLED_PATCHES)
+        look = partial(_sample_patch, scaling, tokens, _SAMPLED_TOKENS // len(patches))
+        colours, layers = zip(*map_tasks(look, patches, "Choosing scales", portable=True), strict=True)
+        return GridDescriber(fit_colours(np.concatenate(colours)), size, tokens and tokens.fitted(layers))
+
+
+def superpixel_size(area: float, thickness: float) -> float:
+    """Small enough for shapes of this `thickness`, and for a few thousand to fit in an image of this `area`."""
+    return max(min(max(thickness / 3, K("minsize", 4)), (area / 2500) ** 0.5), 1.5)
+
+
+def fit_colours(samples: np.ndarray) -> Projection:
+    """The principal colours of some scaled pixels (n, bands)."""
+    return Projection.fit(samples, min(max(samples.shape[1], 3), _MOST_COLOURS))
+
+
+def sample_colours(pixels: np.ndarray, scaling: Scaling, missing: np.ndarray | None) -> np.ndarray:
+    """A few thousand scaled pixels (n, bands) that hold measurements, if there are any."""
+    rows = pixels.reshape(-1, pixels.shape[2]) if missing is None or missing.all() else pixels[~missing]
+    return scaling.apply(rows[None, :: -(-len(rows) // _SAMPLED_COLOURS) | 1])[0]
+
+
+def _sample_patch(
+    scaling: Scaling, tokens: Tokens | None, count: int, patch: Patch
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    pixels = patch.read_pixels()
+    colours = sample_colours(pixels, scaling, patch.sample.image.missing(pixels))
+    return colours, tokens.sample(scaling.rgb(pixels), count) if tokens else []
+
+
+def _centres(superpixels: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
+    centres, areas = centroids(superpixels, math.prod(grid))
+    empty = np.flatnonzero(areas == 0)
+    centres[empty] = (np.column_stack(np.divmod(empty, grid[1])) + 0.5) / grid
+    return centres
+
+
+def _resize(values: np.ndarray, shape: tuple[int, ...], method: int) -> np.ndarray:
+    if values.ndim == 3 and values.shape[2] > 4:  # OpenCV averages at most four bands at once.
+        return np.dstack(
+            [_resize(values[..., at : at + 4], shape, method) for at in range(0, values.shape[2], 4)]
+        )
+    return cv2.resize(values, (shape[1], shape[0]), interpolation=method)

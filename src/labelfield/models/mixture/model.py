@@ -1,0 +1,127 @@
+"""A trained mixture of CRFs, from pixels to labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from labelfield.data.classes import UNLABELLED, Classes
+from labelfield.data.source import ImageSource
+from labelfield.data.tiles import Window
+from labelfield.errors import InputError
+from labelfield.features.scaling import Scaling
+from labelfield.inference.softmax import softmax
+from labelfield.models.labelling import Labelling
+from labelfield.models.mixture.crf import Crf, Field
+from labelfield.models.mixture.local import Local
+from labelfield.models.mixture.pixels import PixelStage
+from labelfield.models.mixture.scene import Describer, Scene
+from labelfield.regions.pooling import pool
+from labelfield.runtime.records import stored_as
+
+_LEAST_PROBABILITY = np.float32(1e-3)
+
+
+@stored_as("pixel_model")
+@dataclass(frozen=True)
+class PixelModel:
+    classes: Classes
+    scaling: Scaling
+    describer: Describer
+    tile_side: int
+    """Larger images are labelled in tiles with cores of this side."""
+    local: Local | None
+    """None if the outside scores are the only ones."""
+    score_count: int = 0
+    """How many outside models' scores it takes."""
+    crf: Crf | None = None
+    pixel_stage: PixelStage | None = None
+    sharpness: float = 1.0
+    """The power that calibrates the probabilities."""
+    estimate: "Estimate | None" = None
+
+    @property
+    def bands(self) -> int:
+        return len(self.scaling.low)
+
+    @property
+    def tile_margin(self) -> int:
+        return min(self.describer.tile_margin, self.tile_side // 8)
+
+    def check(self, source: ImageSource) -> None:
+        self.scaling.check(source)
+
+    def label(
+        self,
+        source: ImageSource,
+        window: Window | None = None,
+        *,
+        scores: Sequence[ImageSource] = (),
+        probabilities: bool = False,
+        prior: ImageSource | None = None,
+        cache: bool = False,
+    ) -> Labelling:
+        """Label a window by maximum posterior marginals (eq. 8).
+
+        `scores` and `prior` hold class probabilities as bands; the prior multiplies the classifier's.
+        With `cache`, the backbone's features are kept for the next call.
+        """
+        if len(scores) != self.score_count:
+            raise InputError(
+                f"{source.name}: the model was trained with {self.score_count} --scores, but got {len(scores)}"
+            )
+        pixels, outside = source.read(window), [score.read(window) for score in scores]
+        scene = self.describer.describe(pixels, self.scaling, cache=cache)
+        field = make_field(scene, outside, self.local)
+        log_prior = None if prior is None else pool_scores(scene, prior.read(window))
+        if self.crf is not None:
+            marginals = self.crf.marginals(field, log_prior)
+        else:
+            marginals = field.local_marginals()
+            marginals = marginals if log_prior is None else softmax(np.log(marginals) + log_prior)
+
+        if self.pixel_stage is not None and scene.detail is not None:
+            labels, shares = self.pixel_stage.label(marginals, scene.detail, outside, probabilities)
+        else:
+            labels = marginals.argmax(axis=1).astype(np.uint8).take(scene.superpixels)
+            shares = marginals.take(scene.superpixels, axis=0) if probabilities else None
+        if shares is not None:
+            shares = softmax(np.log(shares, out=shares) * np.float32(self.sharpness))
+        if (missing := source.missing(pixels)) is not None:
+            labels[missing] = UNLABELLED
+            if shares is not None:
+                shares[missing] = 1 / len(self.classes)
+        return Labelling(labels, shares)
+
+
+@stored_as("estimate")
+@dataclass(frozen=True)
+class Estimate:
+    """Confusion matrices (truth, prediction) on training pixels that the classifier had not seen."""
+
+    local: np.ndarray
+    structured: np.ndarray
+
+
+def pool_scores(scene: Scene, probabilities: np.ndarray) -> np.ndarray:
+    """The log (N, L) of each superpixel's mean of some (H, W, L) probabilities."""
+    return np.log(pool(probabilities, scene.superpixels, len(scene.centres)) + _LEAST_PROBABILITY)
+
+
+def classifier_inputs(
+    scene: Scene, log_outside: Sequence[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """What the local classifier reads, and the outside scores that it learns to correct, if any."""
+    if not log_outside:
+        return scene.descriptors, None
+    return np.hstack([scene.descriptors, *log_outside]), np.mean(log_outside, axis=0)
+
+
+def make_field(scene: Scene, outside: Sequence[np.ndarray], local: Local | None) -> Field:
+    """The CRF's view of a scene: the local classifier's scores, then each outside model's."""
+    log_outside = [pool_scores(scene, probabilities) for probabilities in outside]
+    if local is None:
+        return Field(np.ones(1, np.float32), np.stack(log_outside)[None], scene.edges)
+    log_local = local.log_proba(*classifier_inputs(scene, log_outside))
+    log_scores = np.stack(np.broadcast_arrays(log_local, *log_outside), axis=1)
+    return Field(local.contexts(scene.summary), log_scores, scene.edges)

@@ -1,0 +1,108 @@
+"""A first look at the training masks: where the labels are, how many, and how fine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from labelfield.data.classes import UNLABELLED
+from labelfield.data.dataset import Dataset, Sample
+from labelfield.data.source import ImageSource
+from labelfield.data.tiles import Tile, cut_tiles
+from labelfield.errors import InputError
+from labelfield.runtime.compiled import kernel
+from labelfield.runtime.tasks import map_tasks
+
+
+class Patch(NamedTuple):
+    """A labelled image, or one labelled tile of a large one."""
+
+    sample: Sample
+    tile: Tile
+    scores: Sequence[ImageSource] = ()
+
+    def read_pixels(self) -> np.ndarray:
+        return self.sample.image.read(self.tile.window)
+
+    def read_mask(self, pixels: np.ndarray | None = None) -> np.ndarray:
+        """The window's labels, less those of its margin and of any `pixels` that hold no measurement."""
+        mask = np.full(self.tile.window.shape, UNLABELLED, np.uint8)
+        mask[self.tile.core_in_window] = self.sample.read_mask(self.tile.core)
+        if pixels is not None and (missing := self.sample.image.missing(pixels)) is not None:
+            mask[missing] = UNLABELLED
+        return mask
+
+
+@dataclass(frozen=True)
+class Survey:
+    patches: tuple[Patch, ...]
+    counts: np.ndarray
+    """(patches, L): the labelled pixels of each class."""
+    perimeters: np.ndarray
+    """(L,): the pixel sides at which each class ends."""
+    meetings: float
+    """The share of those at which another class begins, rather than unlabelled pixels."""
+
+    @property
+    def typical_area(self) -> float:
+        """The median number of pixels in a whole labelled image."""
+        return float(np.median([np.prod(patch.sample.image.shape[:2]) for patch in self.patches]))
+
+    @property
+    def thickness(self) -> float:
+        """The width in pixels of a typical labelled shape or stroke, the thinner classes counting most."""
+        areas = self.counts.sum(axis=0)
+        return 2 / float(np.mean((self.perimeters[areas > 0] + 1) / areas[areas > 0]))
+
+    @property
+    def is_scribbled(self) -> bool:
+        """Whether the labels are strokes, which say nothing of outlines or of the classes' true shares."""
+        covered = self.counts.sum() / sum(np.prod(patch.tile.core.shape) for patch in self.patches)
+        return bool(covered < 0.25 and self.meetings < 0.25)
+
+    def spread(self, count: int) -> Sequence[Patch]:
+        """At most `count` patches, from all over the list."""
+        return self.patches[:: -(-len(self.patches) // count)]
+
+
+def take_survey(
+    dataset: Dataset, scores: Sequence[Sequence[ImageSource]], side: int, margin: int = 0
+) -> Survey:
+    """Find the labelled tiles, with cores of at most `side` pixels a side. No image is read."""
+    patches = [
+        Patch(sample, tile, sample_scores)
+        for sample, sample_scores in zip(dataset.samples, scores, strict=True)
+        for tile in cut_tiles(sample.image.shape, side, margin)
+        if sample.may_be_labelled(tile.core)
+    ]
+    tallies = np.array(list(map_tasks(partial(_tally, len(dataset.classes)), patches, "Reading labels")))
+    if not tallies.any():
+        raise InputError("the masks hold no labelled pixel (255 means unlabelled)")
+    labelled = tallies[:, 0].any(axis=1)
+    _, perimeters, meetings = tallies.sum(axis=0)
+    kept = tuple(patch for patch, keep in zip(patches, labelled, strict=True) if keep)
+    return Survey(kept, tallies[labelled, 0], perimeters, meetings.sum() / max(perimeters.sum(), 1))
+
+
+def _tally(class_count: int, patch: Patch) -> np.ndarray:
+    return _areas_and_outlines(np.array(patch.sample.read_mask(patch.tile.core), order="C"))[
+        :, :class_count
+    ].copy()
+
+
+@kernel
+def _areas_and_outlines(mask: np.ndarray) -> np.ndarray:
+    tally = np.zeros((3, 256), np.int64)
+    for y in range(mask.shape[0]):
+        for x in range(mask.shape[1]):
+            label = mask[y, x]
+            tally[0, label] += 1
+            for other in (mask[max(y - 1, 0), x], mask[y, max(x - 1, 0)]):
+                if other != label:
+                    meets = other != UNLABELLED and label != UNLABELLED
+                    for side in (label, other):
+                        tally[1, side] += 1
+                        tally[2, side] += meets
+    return tally

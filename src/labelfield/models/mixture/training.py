@@ -1,0 +1,144 @@
+"""Train a mixture of CRFs module by module (He et al., section 4.2), in memory that does not grow."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from labelfield.data.dataset import Dataset
+from labelfield.data.source import ImageSource
+from labelfield.errors import InputError
+from labelfield.features.scaling import Scaling
+from labelfield.learning.sampling import cover_classes
+from labelfield.models.mixture.crf import Crf
+from labelfield.models.mixture.crf_learning import CrfSettings, crops, fit_crf, starting_crfs
+from labelfield.models.mixture.examples import HeldOut, Job, PatchReader
+from labelfield.models.mixture.local import fit_local, global_term
+from labelfield.models.mixture.model import PixelModel
+from labelfield.models.mixture.pixel_learning import calibrate, fit_pixel_stage
+from labelfield.models.mixture.pixels import PixelStage
+from labelfield.models.mixture.recipe import Recipe
+from labelfield.models.mixture.survey import Survey, take_survey
+from labelfield.runtime.knob import K
+from labelfield.runtime.tasks import map_tasks
+
+Table = TypeVar("Table", bound=tuple[Any, ...])
+
+_SURVEY_SIDE = 1024
+# Superpixels to describe, to train the classifiers on, and to hold out; and pixels to hold out.
+_MOST_DESCRIBED, _MOST_ROWS, _MOST_HELD_OUT, _MOST_PIXELS = 2_000_000, 60_000, 240_000, 150_000
+
+
+def fit_pixel_model(
+    dataset: Dataset,
+    recipe: Recipe,
+    rng: np.random.Generator,
+    scores: Sequence[Sequence[ImageSource]] | None = None,
+) -> PixelModel:
+    """Train on masks or scribbles. `scores` holds each sample's outside class probabilities."""
+    scores = scores or [()] * len(dataset)
+    survey = take_survey(dataset, scores, _SURVEY_SIDE)
+    if np.count_nonzero(survey.counts.sum(axis=0)) < 2:
+        only = dataset.classes.names[survey.counts.sum(axis=0).argmax()]
+        raise InputError(f"only the class {only!r} is labelled; label at least two")
+    scaling = Scaling.fit([sample.image for sample in dataset.samples], recipe.rgb_bands)
+    describer = recipe.describer.fit(survey, scaling, rng)
+    longest = max(max(patch.sample.image.shape[:2]) for patch in survey.patches)
+    if longest > min(_SURVEY_SIDE, describer.tile_side):
+        survey = take_survey(dataset, scores, describer.tile_side, describer.tile_margin)
+
+    costs = np.array([describer.superpixel_count(patch.tile.window.shape) for patch in survey.patches])
+    used = cover_classes(survey.counts, costs, _MOST_DESCRIBED, rng)
+    survey = replace(
+        survey, patches=tuple(survey.patches[index] for index in used), counts=survey.counts[used]
+    )
+    weights = _class_weights(survey.counts.sum(axis=0), recipe.balance)
+    reader = PatchReader(describer, scaling, weights, recipe.folds, by_blocks=len(used) < recipe.folds)
+
+    jobs = _jobs(survey, weights, np.arange(len(used)), _MOST_ROWS, rng)
+    found = zip(*map_tasks(reader.rows, jobs, "Describing images", portable=True), strict=True)
+    rows, overview = map(_concatenate, found)
+    del found
+    if not len(rows.inputs):
+        raise InputError("every labelled pixel lies where its image holds no measurement")
+    fit = fit_local(rows, overview, recipe, rng)
+    del rows
+    local = fit.merged()
+    # The gate must see as much of a scene as it was trained on.
+    tile_side = describer.tile_side if local.gate is None else min(describer.tile_side, 3 * longest // 2)
+    model = PixelModel(dataset.classes, scaling, describer, tile_side, local, len(scores[0]))
+
+    kept = cover_classes(
+        survey.counts, costs[used], K("held", _MOST_HELD_OUT) if recipe.folds > 1 else 1, rng
+    )
+    jobs = _jobs(survey, weights, kept, _MOST_PIXELS, rng)
+    held_out = list(map_tasks(partial(reader.held_out, fit), jobs, "Scoring held-out images", portable=True))
+    return _fit_structure(model, held_out, weights, survey.is_scribbled, recipe, rng)
+
+
+def _fit_structure(
+    model: PixelModel,
+    held_out: Sequence[HeldOut],
+    weights,
+    scribbled: bool,
+    recipe: Recipe,
+    rng: np.random.Generator,
+) -> PixelModel:
+    if K("stash", None) is not None:
+        K("stash", None)[:] = [model, held_out, weights, scribbled]
+    if recipe.crf is None:
+        return calibrate(model, held_out, [example.field.local_marginals() for example in held_out])
+    crf, marginals = _choose_crf(global_term(model.local), held_out, recipe.crf, rng)
+    stage = (
+        PixelStage()
+        if scribbled or not K("pix", 1)
+        else fit_pixel_stage(held_out, marginals, weights, recipe.correction, rng)
+    )
+    return calibrate(replace(model, crf=crf, pixel_stage=stage), held_out, marginals)
+
+
+def _choose_crf(
+    log_shares: np.ndarray, held_out: Sequence[HeldOut], settings: CrfSettings, rng: np.random.Generator
+) -> tuple[Crf, list[np.ndarray]]:
+    """The best of the CRFs that the settings allow, and its marginals on the held-out patches."""
+    fields = [example.field for example in held_out]
+    pieces = map_tasks(lambda example: crops(*example[:4]), held_out)
+    examples = [crop for cut in pieces for crop in cut]
+    cues = [len(edges.cues) for edges in fields[0].edges]
+    candidates = []
+    for start in starting_crfs(settings, log_shares, fields[0].log_scores.shape[1], cues):
+        crf = fit_crf(start, examples, settings, rng)
+        candidates.append((crf, list(map_tasks(crf.marginals, fields))))
+
+    def hits(candidate: tuple[Crf, list[np.ndarray]]) -> float:
+        pairs = zip(held_out, candidate[1], strict=True)
+        return sum(
+            float(np.take_along_axis(one.targets, found.argmax(axis=1)[:, None], 1).sum())
+            for one, found in pairs
+        )
+
+    return max(candidates, key=hits)
+
+
+def _class_weights(counts: np.ndarray, balance: float) -> np.ndarray:
+    """Weights under which the mean labelled pixel weighs 1."""
+    weights = np.maximum(counts, 1) ** -balance
+    return (weights * counts.sum() / (weights @ counts)).astype(np.float32)
+
+
+def _jobs(
+    survey: Survey, weights: np.ndarray, numbers: np.ndarray, budget: int, rng: np.random.Generator
+) -> list[Job]:
+    """Share a budget among some patches, by the weight of their labels."""
+    masses = survey.counts[numbers] @ weights
+    return [
+        Job(int(number), survey.patches[number], budget * mass / masses.sum(), own_rng)
+        for number, mass, own_rng in zip(numbers, masses, rng.spawn(len(numbers)), strict=True)
+    ]
+
+
+def _concatenate(tables: Sequence[Table]) -> Table:
+    columns = (None if parts[0] is None else np.concatenate(parts) for parts in zip(*tables, strict=True))
+    return type(tables[0])(*columns)
