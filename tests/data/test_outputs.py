@@ -15,6 +15,7 @@ from labelfield.data.classes import Classes
 from labelfield.data.images import open_image, open_stack
 from labelfield.data.outputs import canvas, tiff
 from labelfield.data.outputs.palette import class_colours
+from labelfield.data.source import Stack
 from labelfield.estimators import image_outputs
 
 MODEL, PIXELS = BrightestBand(), blotches(150, 130)
@@ -56,6 +57,16 @@ def test_rasters(image, out, monkeypatch, is_large):
     np.testing.assert_allclose(Image.open(out / "overlays" / name), (painted + PIXELS) / 2, atol=1)
     doubt = 255 * (1 - ranked[..., -1] + ranked[..., -2])
     np.testing.assert_allclose(Image.open(out / "uncertainty" / name), doubt, atol=0.51)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "int32", "float32", "float64"])
+@pytest.mark.parametrize("bands", [1, 2, 3, 4, 7])
+def test_tiff_holds_any_pixels(tmp_path, dtype, bands):
+    image = open_image(blotches(20, 30, bands=bands).astype(dtype))
+    tiff.write_tiff(tmp_path / "a.tif", Stack((image,)), image, nodata=7)
+    written = open_image(tmp_path / "a.tif")
+    np.testing.assert_array_equal(written.read(), image.read(), strict=True)
+    assert written.nodata == 7
 
 
 def test_default_colours_all_differ_and_none_is_black():

@@ -51,9 +51,8 @@ def predict(
     scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
 ) -> None:
     """Label images with a trained model."""
-    from labelfield.estimators.modelfile import load
-
     from labelfield.estimators.batch import label_files
+    from labelfield.estimators.modelfile import load
     from labelfield.runtime.tasks import workers
 
     outputs = Outputs(

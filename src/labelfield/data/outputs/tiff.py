@@ -14,12 +14,18 @@ from labelfield.data.tiles import Window
 _TILE = 512
 _MAX_UNTILED_PIXELS = 4096**2
 _MAX_CLASSIC_BYTES = 2**31
+_IMAGEJ_AXES = ("", "T", "Z", "TZ")
+_IMAGEJ_PIXELS = ((1, "uint8"), (1, "uint16"), (1, "float32"), (3, "uint8"))
 
 
 def write_tiff(
-    path: Path, stack: Stack, like: ImageSource, colours: np.ndarray | None = None, nodata: int | None = None
+    path: Path,
+    stack: Stack,
+    like: ImageSource,
+    colours: np.ndarray | None = None,
+    nodata: float | None = None,
 ) -> None:
-    """Write slices that are grey, RGB, or indices into `colours` (256, 3)."""
+    """Write slices of any bands, or of indices into `colours` (256, 3)."""
     first = stack.slices[0]
     height, width, bands = first.shape
     axes = stack.axes + ("YX" if bands == 1 else "YXS")
@@ -27,6 +33,7 @@ def write_tiff(
         "shape": (*stack.shape, *first.shape)[: len(axes)],
         "dtype": first.dtype,
         "photometric": "rgb" if bands == 3 else "minisblack" if colours is None else "palette",
+        "planarconfig": "contig" if bands > 1 else None,
         "colormap": None if colours is None else colours.T.astype(np.uint16) * 257,
         "bigtiff": len(stack.slices) * height * width * bands * first.dtype.itemsize > _MAX_CLASSIC_BYTES,
         "compression": "zlib",
@@ -43,9 +50,9 @@ def write_tiff(
     if like.georeference is not None or height * width > _MAX_UNTILED_PIXELS:
         tifffile.imwrite(path, _tiles(stack), tile=(_TILE, _TILE), **options)
         return
-    suits_imagej = stack.axes in ("", "T", "Z", "TZ") and first.dtype.kind == "u" and not options["bigtiff"]
+    suits_imagej = stack.axes in _IMAGEJ_AXES and (bands, first.dtype.name) in _IMAGEJ_PIXELS
     pages = (image.read().reshape(options["shape"][len(stack.shape) :]) for image in stack.slices)
-    tifffile.imwrite(path, pages, imagej=suits_imagej, **options)
+    tifffile.imwrite(path, pages, imagej=suits_imagej and not options["bigtiff"], **options)
 
 
 def _encoded(code: int, kind: int, count: int, value: Any) -> tuple[int, int, int, Any]:
