@@ -22,6 +22,7 @@ class BrightestBand:
     tile_side: int = 64
     tile_margin: int = 2
     bands: int = 3
+    score_count: int = 0
     fuse: str | None = None
     """A file. The process that manages to delete it dies, on reaching a window below the first row."""
 

@@ -12,7 +12,7 @@ from labelfield.data.classes import Classes
 from labelfield.data.images import open_image
 from labelfield.runtime.progress import watching
 
-MODEL = BrightestBand()
+MODEL, REFINER = BrightestBand(), BrightestBand(score_count=1)
 
 
 def picture(path, seed=0):
@@ -76,7 +76,7 @@ def test_inputs_and_corrected_masks_are_never_overwritten(images, tmp_path):
     out, outputs = tmp_path / "out", Outputs(probabilities=True)
     label_files(MODEL, images, out, outputs=outputs)
     with pytest.raises(InputError, match="this input"):
-        label_files(MODEL, images, out, outputs=outputs, scores=out / "probabilities")
+        label_files(REFINER, images, out, outputs=outputs, scores=out / "probabilities")
     Image.new("P", (40, 30)).save(out / "2.png")
     with pytest.raises(InputError, match="edited"):
         label_files(MODEL, images, out, resume=True)
@@ -132,6 +132,17 @@ def test_scores_are_found_by_stem(images, tmp_path):
     (tmp_path / "scores").mkdir()
     logits = np.random.default_rng(0).normal(size=(3, 30, 40))
     np.save(tmp_path / "scores/0.npy", logits)
-    report = label_files(MODEL, images[:2], tmp_path / "out", scores=tmp_path / "scores")
+    report = label_files(REFINER, images[:2], tmp_path / "out", scores=tmp_path / "scores")
     np.testing.assert_array_equal(Image.open(report.masks[images[0]]), logits.argmax(axis=0))
     assert "1.npy" in report.failures[images[1]]
+    with pytest.raises(InputError, match="1 --scores"):
+        label_files(REFINER, images, tmp_path / "out")
+
+
+def test_a_fault_of_the_model_stops_the_run(images, tmp_path, monkeypatch):
+    def check(self, source):
+        raise InputError("the weights are lost")
+
+    monkeypatch.setattr(BrightestBand, "check", check)
+    with pytest.raises(InputError, match="weights are lost"):
+        label_files(MODEL, images, tmp_path / "out")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from labelfield.cli.options import BackbonePath, Jobs, Model, Scheduler, Scores
 from labelfield.data.outputs.request import RANKING, Outputs, PolygonFormat
 from labelfield.errors import InputError
 
@@ -15,14 +16,16 @@ _RANKS_SHOWN = 20
 
 
 def _extra(name: str, description: str) -> typer.models.OptionInfo:
-    return typer.Option(name, help=description, rich_help_panel="What to write")
+    return typer.Option(name, help=description)
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(help="A model file that `train` wrote.")],
-    images: Annotated[list[Path], typer.Argument(help="Images, or folders of images.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")],
-    scores: Annotated[list[Path] | None, typer.Option(help="A folder of an outside model's scores.")] = None,
+    model: Model,
+    images: Annotated[
+        list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Images, or folders of images.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")],
+    scores: Scores = None,
     probabilities: Annotated[bool, _extra("--probabilities", "Class probabilities, as .npy files.")] = False,
     overlay: Annotated[bool, _extra("--overlay", "The labels painted over each picture.")] = False,
     uncertainty: Annotated[
@@ -47,8 +50,9 @@ def predict(
     resume: Annotated[
         bool, typer.Option("--resume", help="Skip the images that this command has finished.")
     ] = False,
-    jobs: Annotated[int | None, typer.Option(min=1, help="Threads to use.")] = None,
-    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
+    features: BackbonePath = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Label images with a trained model."""
     from labelfield.estimators.batch import label_files
@@ -66,7 +70,13 @@ def predict(
     )
     with workers(jobs, scheduler):
         report = label_files(
-            load(model), images, output, scores=scores or (), outputs=outputs, axes=axes, resume=resume
+            load(model, features),
+            images,
+            output,
+            scores=scores or (),
+            outputs=outputs,
+            axes=axes,
+            resume=resume,
         )
     show_report(report, output)
 

@@ -64,6 +64,10 @@ def label_files(
         list_images(_several(inputs)),
         [ScoreFolder(folder) for folder in _several(scores)],
     )
+    if len(score_folders) != model.score_count:
+        raise InputError(
+            f"the model was trained with {model.score_count} --scores, but got {len(score_folders)}"
+        )
     settings = digest_of(_fingerprint(model), outputs, axes)
     report = BatchReport()
     jobs = list(_plan(images, score_folders, settings, report))
@@ -80,12 +84,15 @@ def label_files(
 
     with folder.writing(), closing(_run(writer, waiting)) as results:
         write_class_list(folder, model.classes, outputs)
+        last_failure = None
         for job, result in results:
             if isinstance(result, Entry):
                 folder.commit(result)
                 entries[job] = result
+            elif result == last_failure:  # A cause that names no image, such as lost weights, would fail all.
+                raise InputError(result)
             else:
-                report.failures[job.given] = result
+                report.failures[job.given] = last_failure = result
         done = {job.given: entries[job] for job in jobs if job in entries}
         report.ranking = write_summaries(folder, model.classes, outputs, done)
     report.masks = {image: folder.path / next(iter(entry.files)) for image, entry in done.items()}

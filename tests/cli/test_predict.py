@@ -1,0 +1,60 @@
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from stand_in import blotches
+
+from labelfield import Segmenter, load
+from labelfield.cli import main
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    images, path = (
+        [blotches(48, 64, seed) for seed in range(3)],
+        tmp_path_factory.mktemp("model") / "model.lf",
+    )
+    Segmenter(features="filters", validate=False).fit(
+        images, [image.argmax(axis=2) for image in images]
+    ).save(path)
+    return path
+
+
+@pytest.fixture
+def predict(model, tmp_path, monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["labelfield", "predict", str(model), *arguments])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return ending.value.code, *capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(blotches(48, 64, 9)).save("a.png")
+    return run
+
+
+def test_files_hold_what_the_library_predicts(predict, model, tmp_path):
+    code, printed, _ = predict("a.png", "-o", "out", "--probabilities", "--overlay", "--polygons", "--rank")
+    assert code == 0
+    assert "a.png" in printed
+    np.testing.assert_array_equal(Image.open("out/a.png"), load(model).predict("a.png"))
+    np.testing.assert_array_equal(np.load("out/probabilities/a.npy").argmax(axis=0), Image.open("out/a.png"))
+    assert all(
+        (tmp_path / "out" / name).exists() for name in ("overlays/a.png", "polygons/a.json", "ranking.csv")
+    )
+    assert (
+        "1 by an earlier run"
+        in predict("a.png", "-o", "out", "--probabilities", "--overlay", "--polygons", "--rank", "--resume")[
+            1
+        ]
+    )
+
+
+def test_a_bad_file_gives_one_line_and_exit_code_2(predict, tmp_path):
+    (tmp_path / "b.jpg").write_text("not a picture")
+    code, printed, complaints = predict(".", "-o", "out", "--jobs", "2")
+    assert (code, len(complaints.splitlines())) == (2, 1)
+    assert "b.jpg" in complaints
+    assert "1 of 2" in printed
+    assert (tmp_path / "out/a.png").exists()
