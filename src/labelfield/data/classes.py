@@ -10,17 +10,17 @@ UNLABELLED = 255
 MAX_CLASSES = 255
 
 BINARY_NAMES = BACKGROUND, FOREGROUND = ("background", "foreground")
-IGNORE_NAME = "__ignore__"
-"""LabelMe's name for unlabelled."""
+IGNORE_NAME, ERASER_NAME = "__ignore__", "_background_"
+"""LabelMe's names for unlabelled and for background."""
 
 Colour = tuple[int, int, int]
 
 
-def clean_name(name: str) -> str:
+def clean_name(name: object) -> str:
     """A class name on one line, spelled the same whichever system wrote it."""
-    if not isinstance(name, str) or not name.strip():
+    if not isinstance(name, str | int) or not str(name).strip():
         raise ValueError("a class name is blank, or is not text")
-    cleaned = " ".join(unicodedata.normalize("NFC", name).split())
+    cleaned = " ".join(unicodedata.normalize("NFC", str(name)).split())
     if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in cleaned):
         raise ValueError(f"the class name {name!r} holds control characters; is the file UTF-8?")
     return cleaned

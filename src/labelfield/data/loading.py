@@ -76,7 +76,7 @@ def read_dataset(path: Path, options: Options) -> Dataset:
     """`load_dataset`, without the log."""
     survey = Survey(path, options)
     findings = survey.findings
-    with findings.reading(path):
+    with findings.collecting(path):
         name, files = _recognise(survey)
         dataset: Dataset = _READERS[name].read(survey, files)
     findings.stop_if_problems()
@@ -87,7 +87,7 @@ def read_dataset(path: Path, options: Options) -> Dataset:
     if not samples or not dataset.classes.names:
         raise InputError(f"{survey.label_root}: no labels: everything in it is unlabelled or ignored")
     return replace(
-        dataset, samples=samples, format=name, decisions=tuple(findings.decisions), skipped=findings.skipped
+        dataset, samples=samples, format=name, decisions=findings.decisions, skipped=findings.skipped
     )
 
 

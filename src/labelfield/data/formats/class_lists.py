@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from labelfield.data.classes import IGNORE_NAME, Colour, clean_name
+from labelfield.data.classes import BACKGROUND, ERASER_NAME, IGNORE_NAME, Colour, clean_name
 from labelfield.data.formats.options import parse_value
 from labelfield.data.formats.survey import Survey, enclosing_folders
 from labelfield.data.formats.text import read_lines, read_text
@@ -25,10 +25,6 @@ class ClassList(NamedTuple):
     origin: str
     entries: tuple[Entry, ...]
 
-    @classmethod
-    def from_names(cls, origin: object, names: Sequence[str]) -> "ClassList":
-        return cls(str(origin), tuple(Entry(clean_name(name), value) for value, name in enumerate(names)))
-
     @property
     def names(self) -> list[str]:
         return [entry.name for entry in self.entries]
@@ -38,8 +34,9 @@ def find_class_list(survey: Survey, label: Path) -> ClassList | None:
     """The list nearest to a label file: beside it or in a folder around it, up to the data set's root."""
     folders = list(label.parents[: len(survey.folders(label)) + 1])
     folders += enclosing_folders(folders[-1], roles=("masks", "images", "split"))[1:]
-    if survey.is_apart and survey.image_root.is_dir():
-        folders += enclosing_folders(survey.image_root, roles=("images", "split"))
+    if survey.is_apart:
+        images = survey.image_root if survey.image_root.is_dir() else survey.image_root.parent
+        folders += enclosing_folders(images, roles=("images", "split"))
     for folder in folders:
         files = {file.name.lower(): file for file in folder.iterdir()}
         for name, parse in _PARSERS.items():
@@ -47,7 +44,10 @@ def find_class_list(survey: Survey, label: Path) -> ClassList | None:
                 listed = None
                 with survey.findings.reading(files[name]):
                     listed = parse(files[name])
-                return listed if listed and listed.entries else None
+                if listed and not listed.entries:
+                    survey.findings.skip("class lists that are empty", str(files[name]))
+                    continue
+                return listed
     return None
 
 
@@ -85,14 +85,15 @@ def _plain(path: Path) -> ClassList:
     numbered = [match for line in lines if (match := re.fullmatch(rf"(\d+){separator}(.+)", line))]
     if len(numbered) == len(lines) == len({int(match[1]) for match in numbered}):
         return _checked(path, [Entry(clean_name(match[2]), int(match[1])) for match in numbered])
-    return ClassList.from_names(path, lines)
+    names = [BACKGROUND if line == ERASER_NAME else clean_name(line) for line in lines]
+    return ClassList(str(path), tuple(Entry(name, value) for value, name in enumerate(names)))
 
 
 def _labelmap(path: Path) -> ClassList:
     """CVAT's "name:red,green,blue:parts:actions"."""
     lines = [line for line in read_lines(path) if not line.startswith("#")]
     matches = [re.fullmatch(r"(.+):\s*(\d+\s*,\s*\d+\s*,\s*\d+|)\s*:[^:]*:[^:]*", line) for line in lines]
-    if not any(matches):
+    if not any(line.count(":") > 1 for line in lines):  # Other tools use this name for a plain list.
         return _plain(path)
     entries = []
     for value, (line, match) in enumerate(zip(lines, matches, strict=True)):
@@ -116,7 +117,7 @@ _VALUE_COLUMNS = ("pixelvalue", "value", "id", "classid", "index")
 
 def _table(path: Path) -> ClassList:
     """A table with a column of names, and columns of values or colours: Roboflow's, or a user's own."""
-    lines = [line for line in read_lines(path) if not line.startswith(("# ", "sep="))]
+    lines = [line + "\n" for line in read_lines(path) if not line.startswith("# ")]
     for delimiter in ",;\t|":
         rows = [
             [cell.strip() for cell in row]
@@ -142,12 +143,24 @@ def _table_entry(position: int, record: dict[str, str]) -> Entry:
         return next((record[column] for column in columns if column in record), None)
 
     name, value = cell(*_NAME_COLUMNS), cell(*_VALUE_COLUMNS)
-    if not name or not (value is None or isinstance(parse_value(value), int)):
+    if not name or not (value is None or _is_whole(value)):
         raise ValueError(f"the row {', '.join(record.values())!r} needs a name and a whole number")
     colour = parse_value(cell("colour", "color") or "")
     if cell("r", "red"):
         colour = _colour([cell(band[0], band) or "" for band in ("red", "green", "blue")])
-    return Entry(clean_name(name), int(value or position), colour if isinstance(colour, tuple) else None)
+    name = re.sub(
+        r"^'(?=[-+=@])", "", name
+    )  # The mark that keeps a spreadsheet from taking it for a formula.
+    return Entry(
+        clean_name(name), int(float(value or position)), colour if isinstance(colour, tuple) else None
+    )
+
+
+def _is_whole(text: str) -> bool:
+    try:
+        return float(text).is_integer()
+    except ValueError:
+        return False
 
 
 def _colour(parts: Sequence[str]) -> Colour:
@@ -174,6 +187,6 @@ _PARSERS: dict[str, Callable[[Path], ClassList]] = {
     "label_colors.txt": _label_colours,
     **dict.fromkeys(("_classes.csv", "classes.csv", "class_dict.csv"), _table),
     **dict.fromkeys(("data.yaml", "data.yml"), yaml_classes),
-    **dict.fromkeys(("classes.txt", "class_names.txt", "labels.txt"), _plain),
+    **dict.fromkeys(("classes.txt", "class_names.txt", "label_names.txt", "labels.txt"), _plain),
     **dict.fromkeys(("obj.names", "classes.names", "_darknet.labels"), _plain),
 }

@@ -53,16 +53,14 @@ def _declared(content: Record) -> list[str]:
         if category.get("supercategory") != category["name"]
     }
     return [
-        clean_name(str(category["name"]))
+        clean_name(category["name"])
         for category in categories
         if str(category["id"]) in used or category["name"] not in groups
     ]
 
 
 def _drawings(survey: Survey, file: Path, content: Record) -> list[Drawing]:
-    names = {
-        key: clean_name(str(category["name"])) for key, category in _by_id(content, "categories").items()
-    }
+    names = {key: clean_name(category["name"]) for key, category in _by_id(content, "categories").items()}
     images, annotations_of = _by_id(content, "images"), defaultdict(list)
     for annotation in content["annotations"]:
         if "segments_info" in annotation:

@@ -9,7 +9,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from labelfield.data.classes import BACKGROUND, FOREGROUND, IGNORE_NAME, MAX_CLASSES, UNLABELLED, Classes
+from labelfield.data.classes import (
+    BACKGROUND,
+    ERASER_NAME,
+    FOREGROUND,
+    IGNORE_NAME,
+    MAX_CLASSES,
+    UNLABELLED,
+    Classes,
+)
 from labelfield.data.dataset import BLOCK_SIDE, Box, Dataset, Sample
 from labelfield.data.formats.class_lists import find_class_list
 from labelfield.data.formats.findings import some
@@ -24,8 +32,6 @@ from labelfield.data.images import open_image
 from labelfield.data.source import ImageSource
 from labelfield.data.tiles import Window, cut_tiles
 from labelfield.runtime.tasks import map_tasks
-
-_ERASER = "_background_"
 
 
 class Shape(NamedTuple):
@@ -190,10 +196,10 @@ def _usual_undrawn(drawn: list[_Drawn]) -> Undrawn:
 
 def _cuts_a_hole(shape: Shape, earlier: list[Shape], image: ImageSource) -> bool:
     """LabelMe has no holes, so its users draw `_background_` inside an object."""
-    if shape.name != _ERASER or shape.tool == "stroke":
+    if shape.name != ERASER_NAME or shape.tool == "stroke":
         return False
     hole = pixel_bounds(joint_extent(shape.areas)).overlap(image.bounds)
-    objects = (area for other in earlier if other.name != _ERASER for area in other.areas)
+    objects = (area for other in earlier if other.name != ERASER_NAME for area in other.areas)
     return any(_bounds(area, image).overlap(hole) == hole for area in objects)
 
 

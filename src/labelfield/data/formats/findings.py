@@ -1,5 +1,6 @@
 """What reading a data set turned up: problems, decisions and things left out."""
 
+import csv
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,19 +15,22 @@ class Findings:
 
     def __init__(self) -> None:
         self.problems: list[str] = []
-        self.decisions: list[str] = []
+        self._decisions: dict[str, None] = {}
         self._skipped: dict[str, list[str]] = defaultdict(list)
 
     def problem(self, where: object, cause: str) -> None:
         self.problems.append(f"{where}: {cause}")
 
     def decide(self, decision: str) -> None:
-        if decision not in self.decisions:
-            self.decisions.append(decision)
+        self._decisions[decision] = None
 
     def skip(self, what: str, name: str) -> None:
         """Record that `name` was left out, as one of `what`, such as "images with no mask"."""
         self._skipped[what].append(name)
+
+    @property
+    def decisions(self) -> tuple[str, ...]:
+        return tuple(self._decisions)
 
     @property
     def skipped(self) -> tuple[str, ...]:
@@ -35,18 +39,27 @@ class Findings:
         )
 
     @contextmanager
-    def reading(self, where: object) -> Iterator[None]:
-        """Leave the block, and record a problem, if the file `where` is not as its format says."""
+    def collecting(self, where: object) -> Iterator[None]:
+        """Leave the block on a refusal or a file that cannot be opened, and record it."""
         try:
             yield
         except InputError as error:
             self.problems.extend(str(error).splitlines())
         except OSError as error:
-            self.problem(where, f"cannot read it: {error.strerror or error}")
+            self.problem(error.filename or where, f"cannot read it: {error.strerror or error}")
+
+    @contextmanager
+    def reading(self, where: object) -> Iterator[None]:
+        """As `collecting`, around a parser: whatever it trips over is a fault in the file `where`."""
+        try:
+            with self.collecting(where):
+                yield
         except KeyError as error:
             self.problem(where, f"the entry {error} is missing")
-        except (ValueError, TypeError, AttributeError, IndexError, OverflowError, RecursionError) as error:
+        except (ValueError, OverflowError, csv.Error) as error:
             self.problem(where, " ".join(str(error).split()))
+        except (TypeError, AttributeError, IndexError, RecursionError) as error:
+            self.problem(where, f"it is not laid out as its format requires ({error})")
 
     def stop_if_problems(self) -> None:
         if self.problems:

@@ -23,6 +23,8 @@ from labelfield.data.source import ArraySource, ImageSource
 from labelfield.errors import InputError
 from labelfield.runtime.tasks import map_tasks
 
+_MAX_COLOUR_BANDS = 4
+
 
 def as_classes(classes: Classes | Sequence[str]) -> Classes:
     if isinstance(classes, Classes):
@@ -55,7 +57,7 @@ def _as_lists(images: Any, labels: Any, kind: Kind) -> tuple[list[Any], list[Any
     if kind == "masks" and getattr(images, "ndim", 0) == 3:
         # Height x width x bands has a flat mask; a pile of grey images has a pile of masks.
         is_pile = isinstance(labels, list | tuple | np.ndarray) and len(labels) == len(images) > 0
-        is_batch = is_pile and np.shape(labels[0]) == images.shape[1:] and images.shape[2] > 1
+        is_batch = is_pile and np.shape(labels[0]) == images.shape[1:] and images.shape[2] > _MAX_COLOUR_BANDS
     if not is_batch:
         return [images], [labels]
     if isinstance(labels, str | os.PathLike) or len(images) != len(labels) or not len(images):

@@ -73,8 +73,7 @@ def _shapes(file: Path, image: ImageSource) -> list[Shape]:
 
 
 def _shape(shape: dict[str, Any]) -> Shape:
-    label, corners = shape["label"], points(shape["points"])
-    name = clean_name(str(label) if isinstance(label, int) else label)
+    name, corners = clean_name(shape["label"]), points(shape["points"])
     match shape.get("shape_type") or "polygon":
         case "polygon" | "oriented_rectangle" | "rotation":
             return Shape(name, polygon(corners))

@@ -10,7 +10,7 @@ from labelfield.data.formats.class_lists import ClassList
 from labelfield.data.formats.findings import Findings, some
 from labelfield.data.formats.mask_scan import Scan, read_keys
 from labelfield.data.formats.mask_values import is_indexed, mask_values
-from labelfield.data.formats.options import MaskValue, Options, spell_value
+from labelfield.data.formats.options import MaskValue, Options, parse_value, spell_value
 from labelfield.data.tiles import Window
 
 Names = dict[MaskValue, str]
@@ -72,12 +72,15 @@ class _Masks:
 
     def is_known(self, word: str, names: Names) -> bool:
         """Whether something given to --ignore is a class's name or spells a value."""
-        return word in names.values() or bool(Options(ignore=word).ignored.values)
+        return word in names.values() or parse_value(word) is not None
 
     def binary_names(self) -> Names:
         off, on = self.listed.names if self.listed and len(self.entries) == 2 else BINARY_NAMES
         zero = _ZEROS[self.are_colours]
-        return {zero: off} | {value: on for value in self.counts if value != zero}
+        # Among many values, 255 is one more object, or the white that blurred edges lead up to.
+        keeps_255 = self._is_255_a_class() or len(self.counts) > _MAX_UNNAMED_VALUES
+        objects = [value for value in self.counts if value != zero and (value != UNLABELLED or keeps_255)]
+        return {zero: off} | dict.fromkeys(objects, on)
 
     def class_names(self) -> Names:
         values = [value for value in self.counts if value != UNLABELLED or self._is_255_a_class()]

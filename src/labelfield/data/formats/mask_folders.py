@@ -16,10 +16,12 @@ from labelfield.data.formats.mask_scan import Scan, scan_mask
 from labelfield.data.formats.naming import (
     fold,
     mask_preference,
+    shorter_stems,
     stem_of,
     without_image_affix,
     without_mask_affix,
 )
+from labelfield.data.formats.options import Options
 from labelfield.data.formats.pairs import Pair, note_unlabelled_images, paired
 from labelfield.data.formats.splits import Splits, choose_split
 from labelfield.data.formats.survey import JPEG_SUFFIXES, Survey, by_stem, is_image
@@ -68,7 +70,7 @@ def read(survey: Survey, masks: list[Path]) -> Dataset:
     note_unlabelled_images(survey, chosen, spare=[*masks, *(pair.image for pair in pairs)])
     listed = find_class_list(survey, chosen[0].label)
     _check_one_list(survey, chosen, listed)
-    scan = partial(_scan_pair, axes=options.axes, findings=findings)
+    scan = partial(_scan_pair, options=options, findings=findings)
     found = [row for rows in map_tasks(scan, chosen, "Reading masks") for row in rows]
     scans = [row.scan for row in found]
     if not scans:
@@ -76,7 +78,7 @@ def read(survey: Survey, masks: list[Path]) -> Dataset:
     if options.ignored.is_given or not _is_plainly_listed(scans, listed):
         # What a value means is decided from all the splits, so that it means the same in each.
         rest = sorted({pair for pair in pairs if pair.image}.difference(chosen))
-        quietly = partial(_scan_pair, axes=options.axes, findings=Findings())
+        quietly = partial(_scan_pair, options=options, findings=Findings())
         scans += [row.scan for rows in map_tasks(quietly, rest) for row in rows]
     images = with_equal_bands([row.image for row in found], findings)
     classes, labels = classify(scans, listed, options, findings)
@@ -102,7 +104,14 @@ def _pair(survey: Survey, masks: list[Path]) -> list[Pair]:
         groups = (stems.get(stem), stems.get(stem_of(rest)), bare.get(without_image_affix(rest)))
         return next(filter(None, (survey.nearest(group, mask) for group in groups if group)), None)
 
-    return [Pair(mask, image_of(mask)) for mask in masks]
+    def image_by_start(mask: Path) -> Path | None:
+        return survey.nearest(next(filter(None, map(stems.get, shorter_stems(fold(mask.stem)))), []), mask)
+
+    pairs = [Pair(mask, image_of(mask)) for mask in masks]
+    # An ending that is not a known affix, such as CamVid's _L, is only dropped if nothing pairs without.
+    return (
+        pairs if any(pair.image for pair in pairs) else [Pair(mask, image_by_start(mask)) for mask in masks]
+    )
 
 
 def _one_kind(survey: Survey, pairs: list[Pair]) -> list[Pair]:
@@ -131,12 +140,12 @@ def _is_plainly_listed(scans: list[Scan], listed: ClassList | None) -> bool:
     return listed is not None and len(keys) > 1 and keys <= {entry.value for entry in listed.entries}
 
 
-def _scan_pair(pair: Pair, axes: str | None, findings: Findings) -> list[_Scanned]:
+def _scan_pair(pair: Pair, options: Options, findings: Findings) -> list[_Scanned]:
     """One row for an image, or one for each slice of a stack."""
     assert pair.image is not None
     images: tuple[ImageSource, ...] = ()
     with findings.reading(pair.image):
-        stack = open_stack(pair.image, axes=axes)
+        stack = open_stack(pair.image, axes=options.axes)
         images = stack.slices
         check_whole(images[-1])
     if not images:
@@ -148,6 +157,11 @@ def _scan_pair(pair: Pair, axes: str | None, findings: Findings) -> list[_Scanne
                 f"{pair.label}: it has {len(masks)} slices, but {pair.image} has {len(images)}; "
                 "if those are channels, say so with --axes"
             )
+        for mask in masks:
+            if options.ignored.nothing:
+                mask.nodata = None
+            elif mask.nodata is not None:
+                findings.decide(f"unlabelled: the masks' nodata value, {mask.nodata:g} (--ignore none)")
         suffixes = [f"_{number}" for number in range(1, len(images) + 1)] if stack.axes else [""]
         return [
             _Scanned(pair.image.stem + suffix, image, scan_mask(mask, image))

@@ -42,7 +42,7 @@ _IMAGE_WORDS = (
 _OTHER_WORDS = ("segmentationobject", "visualization", "overlays", "probabilities", "uncertainty")
 
 _MASK_AFFIX = "|".join(
-    [r"ground[-_ ]?truth", r"gtfine_labelids", *sorted(_MASK_WORDS, key=len, reverse=True)]
+    [r"ground[-_ ]?truth", "gtfine_labelids", "cp_masks", *sorted(_MASK_WORDS, key=len, reverse=True)]
 )
 _IMAGE_AFFIX = "|".join(sorted(_IMAGE_WORDS, key=len, reverse=True))
 
@@ -102,6 +102,17 @@ def role_named(name: str) -> Role | None:
     if words.intersection(_MASK_WORDS):
         return "masks"
     return "images" if words.intersection(_IMAGE_WORDS) else None
+
+
+def is_plainly_masks(name: str) -> bool:
+    """Whether a folder's name leaves no doubt, whatever the folders inside it are called."""
+    words = set(re.findall(r"[a-z]+", name.lower())).difference(_SPLIT_OF_WORD)
+    return bool(words) and words <= {"mask", "masks", "label", "labels", "gt", "segmentationclass"}
+
+
+def shorter_stems(stem: str) -> list[str]:
+    """The stem without its last word, without its last two, and so on."""
+    return [stem[: match.start()] for match in re.finditer(r"[-_. ]+(?=[a-z])", stem)][::-1]
 
 
 def mask_preference(name: str) -> tuple[int, int]:

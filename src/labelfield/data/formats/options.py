@@ -47,7 +47,7 @@ class Options:
     @property
     def ignored(self) -> "Ignored":
         given = [self.ignore] if isinstance(self.ignore, int | str) else self.ignore or []
-        words = [clean_name(str(item)) for item in given]
+        words = [clean_name(str(item)) for item in given if str(item).strip()]
         names = frozenset(word for word in words if word.lower() != "none")
         values = frozenset(value for name in names if (value := parse_value(name)) is not None)
         return Ignored(names, values, nothing=bool(words) and not names)

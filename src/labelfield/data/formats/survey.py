@@ -4,12 +4,12 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
-from itertools import takewhile
+from functools import cached_property, lru_cache
+from itertools import chain, takewhile
 from pathlib import Path
 
 from labelfield.data.formats.findings import Findings, some
-from labelfield.data.formats.naming import Role, fold, role_named, split_named, stem_of
+from labelfield.data.formats.naming import Role, fold, is_plainly_masks, role_named, split_named, stem_of
 from labelfield.data.formats.options import Format, Options
 from labelfield.data.images import IMAGE_SUFFIXES, is_litter
 from labelfield.errors import InputError
@@ -60,8 +60,8 @@ class Survey:
         return self._folders.get(file, ())
 
     def role_folder(self, file: Path) -> str:
-        """The nearest folder around a file whose name tells what it holds, or ""."""
-        return next(filter(role_named, reversed(self.folders(file))), "")
+        """The folder around a file whose name best tells what the file is, or ""."""
+        return _role_folder(self.folders(file))
 
     def role(self, file: Path) -> Role | None:
         return role_named(self.role_folder(file))
@@ -117,7 +117,7 @@ class Survey:
     def _walk(self, root: Path) -> list[Path]:
         if root.is_file():
             return [root]
-        files: list[Path] = []
+        files: dict[Path, tuple[str, ...]] = {}
 
         def visit(folder: Path, names: tuple[str, ...], above: frozenset[str]) -> None:
             if (real := os.path.realpath(folder)) in above:  # A link that leads back up.
@@ -129,11 +129,25 @@ class Survey:
                     if entry.is_dir():
                         visit(folder / entry.name, (*names, entry.name), above | {real})
                     elif entry.is_file() or entry.is_symlink():
-                        files.append(folder / entry.name)
-                        self._folders.setdefault(files[-1], names)
+                        files[folder / entry.name] = names
 
         visit(root, (), frozenset())
+        self._folders = _unwrapped(files) | self._folders
+        return list(files)
+
+
+@lru_cache(maxsize=4096)
+def _role_folder(folders: tuple[str, ...]) -> str:
+    return next(chain(filter(is_plainly_masks, folders), filter(role_named, reversed(folders))), "")
+
+
+def _unwrapped(files: dict[Path, tuple[str, ...]]) -> dict[Path, tuple[str, ...]]:
+    """Blank the name of a folder that holds all the images: "crack-segmentation" does not make them masks."""
+    outermost = {names[0] if names else "" for file, names in files.items() if is_image(file)}
+    wrapper = outermost.pop() if len(outermost) == 1 else ""
+    if not role_named(wrapper) or is_plainly_masks(wrapper) or split_named(wrapper):
         return files
+    return {file: ("", *names[1:]) if names[:1] == (wrapper,) else names for file, names in files.items()}
 
 
 def is_image(file: Path) -> bool:

@@ -16,7 +16,8 @@ from labelfield.data.formats.json_files import json_files
 from labelfield.data.formats.naming import fold, split_named, stem_of, without_mask_affix
 from labelfield.data.formats.splits import Choice, Splits, choose_split
 from labelfield.data.formats.survey import Survey
-from labelfield.data.formats.vector_layers import WGS84, Layer, geo_module, read_layers
+from labelfield.data.formats.vector_layers import WGS84, Layer, read_layers
+from labelfield.data.geo_extra import geo_module
 from labelfield.data.source import ImageSource
 from labelfield.errors import InputError
 
@@ -87,17 +88,19 @@ class _NamedLayer:
         self._is_for_one_image = has_own_image or len(survey.images) == 1
         field = _class_field(layer, survey.options.class_field, survey.findings)
         unnamed = FOREGROUND if has_own_image else layer.name
+        if field is None:
+            survey.findings.decide(f"a layer with no attributes is one class: {unnamed}")
         self._parts = []
+        corners = [np.empty((0, 2))]
         for properties, parts in layer.features:
-            if name := _class_name(properties.get(field) if field else unnamed):
-                self._parts += [(name, kind, [len(path) for path in paths]) for kind, paths in parts if paths]
-            else:
+            name = _class_name(properties.get(field) if field else unnamed)
+            if name is None:
                 survey.findings.skip("features with no class", layer.path.name)
-        kept = [
-            feature for feature in layer.features if not field or _class_name(feature.properties.get(field))
-        ]
-        paths = [path for feature in kept for _, paths in feature.parts for path in paths]
-        self._corners = np.concatenate([np.empty((0, 2)), *paths])
+                continue
+            for kind, paths in parts:
+                self._parts.append((name, kind, [len(path) for path in paths]))
+                corners += paths
+        self._corners = np.concatenate(corners)
         self._starts = np.cumsum([0, *(sum(lengths) for _, _, lengths in self._parts)])
         self._projected: dict[str, np.ndarray] = {}
 
@@ -184,7 +187,7 @@ def _areas(kind: str, paths: list[np.ndarray]) -> list[Area]:
 def _class_field(layer: Layer, given: str | None, findings: Findings) -> str | None:
     """The attribute that holds the class; None if the layer has no attributes, and so is one class."""
     keys = (key for properties, _ in layer.features for key, value in properties.items() if value is not None)
-    fields = {key.lower(): key for key in keys if key.lower() not in ("fid", "objecttype")}
+    fields = {key.lower(): key for key in keys if key.lower() not in ("fid", "objecttype", "islocked")}
     if not layer.features or not (fields or given):
         return None
     only = list(fields) if len(fields) == 1 and "id" not in fields else []
@@ -192,8 +195,8 @@ def _class_field(layer: Layer, given: str | None, findings: Findings) -> str | N
         if key in fields:
             findings.decide(f"classes come from the attribute {fields[key]!r} (--class-field)")
             return fields[key]
-    cause = f"it has no attribute {given!r}" if given else "which attribute holds the class?"
-    raise InputError(f"{layer.path}: {cause} Choose from {some(fields.values(), 20)} with --class-field")
+    cause = f"it has no attribute {given!r}" if given else "no attribute is plainly the class"
+    raise InputError(f"{layer.path}: {cause}; choose from {some(fields.values(), 20)} with --class-field")
 
 
 def _class_name(value: Any) -> str | None:

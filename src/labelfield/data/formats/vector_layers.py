@@ -1,16 +1,15 @@
 """The features of GeoJSON, GeoPackage and Shapefile layers, and their coordinate systems."""
 
-import importlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from labelfield.data.formats.geometry import points
 from labelfield.data.formats.text import read_json
+from labelfield.data.geo_extra import geo_module
 from labelfield.errors import InputError
 
 WGS84 = "EPSG:4326"
@@ -49,13 +48,6 @@ def read_layers(path: Path) -> list[Layer]:
     return layers
 
 
-def geo_module(name: str, path: Path) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise InputError(f"{path}: reading it needs the geo extra: pip install 'labelfield[geo]'") from error
-
-
 def _geojson(path: Path) -> Layer:
     content = read_json(path)
     if isinstance(content, list):  # QuPath can write a bare list of features.
@@ -91,4 +83,4 @@ def _parts(geometry: dict[str, Any] | None) -> Iterator[tuple[str, list[np.ndarr
     single = kind.removeprefix("Multi")
     for part in filter(None, geometry["coordinates"] if kind != single else [geometry["coordinates"]]):
         paths = {"Point": [[part]], "LineString": [part], "Polygon": part}[single]
-        yield single, [points([corner[:2] for corner in path]) for path in paths if path]
+        yield single, [points([corner[:2] for corner in path]) for path in paths]

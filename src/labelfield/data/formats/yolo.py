@@ -35,13 +35,15 @@ def find(survey: Survey) -> list[Path]:
 
 
 def read(survey: Survey, files: list[Path]) -> Dataset:
-    config_file = _config_file(survey)
-    config = read_yaml(config_file) if config_file else {}
-    is_relocated = survey.options.images or survey.options.labels
-    listed_in = _listed_images(config_file, config) if config_file and not is_relocated else {}
+    config_file, config, listed_in = _config_file(survey), {}, {}
+    listed = None if config_file else find_class_list(survey, files[0])
+    if config_file:
+        with survey.findings.reading(config_file):
+            config, listed = read_yaml(config_file), yaml_classes(config_file)
+            if not (survey.options.images or survey.options.labels):
+                listed_in = _listed_images(config_file, config)
     images = list(listed_in) or survey.images
     labels = _labels_by_image(survey, files, images)
-    listed = yaml_classes(config_file) if config_file else find_class_list(survey, files[0])
     names = {entry.value: entry.name for entry in listed.entries} if listed else {}
     if listed:
         survey.findings.decide(f"class names come from {listed.origin}")
@@ -110,10 +112,10 @@ def _labels_by_image(survey: Survey, files: list[Path], images: list[Path]) -> d
     labels: dict[Path, Path] = {}
     if not survey.options.labels:
         labels = {image: label for image in images if (label := _usual_label(image))}
-    taken, stems = set(labels.values()), by_stem(images)
+    taken, stems = set(map(os.path.normpath, labels.values())), by_stem(images)
     known = survey.images_by_stem
     for file in files:
-        if file in taken:
+        if os.path.normpath(file) in taken:
             continue
         image = survey.nearest(stems.get(fold(file.stem), []), file)
         if image is None and fold(file.stem) not in known and survey.role(file) == "masks":

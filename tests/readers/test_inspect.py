@@ -1,0 +1,31 @@
+import typer
+from labelled_files import photo, stripes, write
+from typer.testing import CliRunner
+
+from labelfield.cli.inspect import inspect
+
+app = typer.Typer()
+app.command()(inspect)
+
+
+def test_the_report_follows_the_options(tmp_path):
+    write(
+        tmp_path / "data", {"train/a.png": photo(), "train/b.png": photo(), "classes.txt": "[red]sea\nland"}
+    )
+    write(tmp_path / "data", {"train/a_mask.png": stripes(0, 1, 1, 2, 7, 7, 1, 0)})
+    arguments = [str(tmp_path / "data"), "--ignore", "0", "--ignore", "7", "--export", str(tmp_path / "out")]
+    lines = [" ".join(line.split()) for line in CliRunner().invoke(app, arguments).stdout.splitlines()]
+    assert {"format masks", "split train (of train)", "skipped images with no labels (1): b.png"} < set(lines)
+    assert lines[-4:] == [
+        "0 288 75.0% 1 [red]sea",
+        "1 96 25.0% 1 land",
+        "",
+        "50.00% of the pixels are labelled.",
+    ]
+    assert (tmp_path / "out/classes.txt").read_text() == "[red]sea\nland\n"
+
+
+def test_damage_inside_an_image_is_found(tmp_path):
+    content = (write(tmp_path, {"a.png": photo(), "a_mask.png": stripes(0, 1)}) / "a.png").read_bytes()
+    write(tmp_path, {"a.png": content[:500] + content[900:]})
+    assert "a.png: cannot read" in str(CliRunner().invoke(app, [str(tmp_path)]).exception)

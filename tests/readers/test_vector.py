@@ -1,0 +1,99 @@
+"""Vector layers, against GDAL's own reprojection and rasteriser."""
+
+import sys
+
+import numpy as np
+import pytest
+from labelled_files import named, photo, refusal, write
+
+from labelfield import load_dataset
+
+fiona, rasterio = pytest.importorskip("fiona"), pytest.importorskip("rasterio")
+features, warp = pytest.importorskip("rasterio.features"), pytest.importorskip("rasterio.warp")
+
+UTM = "EPSG:32633"
+TRANSFORM = rasterio.Affine(2, 0.3, 500_000, 0.3, -2, 6_000_000)
+DRIVERS = {"geojson": "GeoJSON", "gpkg": "GPKG", "shp": "ESRI Shapefile"}
+
+
+def write_raster(path, transform=TRANSFORM):
+    with rasterio.open(path, "w", "GTiff", 32, 24, 3, UTM, transform, "uint8") as raster:
+        raster.write(np.moveaxis(photo(), 2, 0))
+
+
+def write_layer(path, rows, crs=UTM, **options):
+    properties = {key: type(value).__name__ for key, value in rows[0][1].items()}
+    schema = {"geometry": rows[0][0]["type"], "properties": properties}
+    with fiona.open(path, "w", DRIVERS[path.suffix[1:]], schema, crs, encoding="utf-8", **options) as layer:
+        for geometry, values in rows:
+            layer.write({"geometry": warp.transform_geom(UTM, crs, geometry), "properties": values})
+
+
+def on_map(*rings):
+    return {
+        "type": "Polygon",
+        "coordinates": [[TRANSFORM @ corner for corner in [*ring, ring[0]]] for ring in rings],
+    }
+
+
+LAKE = on_map([(1.2, 1.1), (25.3, 2.4), (20.1, 30.7), (2.2, 20.3)], [(5.1, 5.2), (6.4, 12.1), (12.4, 6.2)])
+WOOD = on_map([(15.2, 8.3), (40.1, 3.3), (28.7, 19.9)])
+
+
+@pytest.mark.parametrize("suffix", DRIVERS)
+@pytest.mark.parametrize("crs", [UTM, "EPSG:4326", "EPSG:3857"])
+def test_layers_are_reprojected(tmp_path, suffix, crs):
+    write_raster(tmp_path / "scene.tif")
+    write_raster(tmp_path / "far.tif", rasterio.Affine(2, 0, 400_000, 0, -2, 6_000_000))
+    write_layer(
+        tmp_path / f"drawn.{suffix}",
+        [(LAKE, {"id": 1, "Class": "lac"}), (WOOD, {"id": 2, "Class": "forêt"})],
+        crs,
+    )
+    dataset = load_dataset(tmp_path)
+    truth = features.rasterize([(LAKE, 1), (WOOD, 2)], (24, 32), transform=TRANSFORM)
+    assert [sample.stem for sample in dataset.samples] == ["scene"]
+    np.testing.assert_array_equal(named(dataset), np.array(["", "lac", "forêt"])[truth])
+
+
+def test_geojson_with_no_crs_is_longitude_and_latitude(tmp_path):
+    write_raster(tmp_path / "scene.tif")
+    x, y = TRANSFORM @ (7.9, 3.1)
+    point = warp.transform_geom(UTM, "EPSG:4326", {"type": "Point", "coordinates": (x, y)})
+    write(tmp_path, {"x.geojson": {"type": "Feature", "properties": {"kind": 3.0}, "geometry": point}})
+    assert np.argwhere(named(load_dataset(tmp_path / "x.geojson")) == "3").tolist() == [[3, 7]]
+
+
+def test_the_class_attribute(tmp_path):
+    write_raster(tmp_path / "scene.tif")
+    write_layer(tmp_path / "x.gpkg", [(LAKE, {"cover": "water", "owner": "state"})])
+    assert "cover, owner with --class-field" in refusal(tmp_path)
+    assert "no attribute 'use'" in refusal(tmp_path, class_field="use")
+    assert load_dataset(tmp_path, class_field="Cover").classes.names == ("water",)
+
+
+def test_layers_with_no_attributes_are_a_class_each(tmp_path):
+    write_raster(tmp_path / "scene.tif")
+    write_layer(tmp_path / "x.gpkg", [(LAKE, {})], layer="lake")
+    write_layer(tmp_path / "x.gpkg", [(WOOD, {})], layer="wood")
+    assert load_dataset(tmp_path).classes.names == ("lake", "wood")
+
+
+def test_qupath_annotations_are_in_pixels(tmp_path):
+    line = {"type": "LineString", "coordinates": [[2, 5.5], [10, 5.5]]}
+    feature = {"type": "Feature", "geometry": line, "properties": {"classification": {"name": "Tumor"}}}
+    dataset = load_dataset(write(tmp_path, {"a.png": photo(), "b.png": photo(), "a.geojson": [feature]}))
+    assert np.argwhere(named(dataset) == "Tumor").tolist() == [[5, column] for column in range(2, 10)]
+
+
+def test_map_coordinates_need_a_georeferenced_image(tmp_path):
+    write_layer(write(tmp_path, {"a.png": photo()}) / "x.shp", [(LAKE, {"class": "lake"})])
+    assert "not georeferenced" in refusal(tmp_path)
+
+
+def test_a_missing_extra_is_named(tmp_path, monkeypatch):
+    write_raster(tmp_path / "scene.tif")
+    write_layer(tmp_path / "x.gpkg", [(LAKE, {"class": "lake"})])
+    monkeypatch.setitem(sys.modules, "fiona", None)
+    [line] = refusal(tmp_path).splitlines()
+    assert "labelfield[geo]" in line
