@@ -20,7 +20,7 @@ class BrightestBand:
 
     classes: Classes = Classes(("red", "green", "blue"))  # noqa: RUF009
     tile_side: int = 64
-    tile_margin: int = 2
+    tile_margin: int = 4
     bands: int = 3
     score_count: int = 0
     fuse: str | None = None

@@ -51,8 +51,8 @@ def test_rasters(image, out, monkeypatch, is_large):
     painted, ranked = np.array(colours)[TRUTH.labels], np.sort(TRUTH.probabilities)
     np.testing.assert_array_equal(Image.open(out / name), TRUTH.labels)
     np.testing.assert_array_equal(Image.open(out / name).convert("RGB"), painted)
-    np.testing.assert_array_equal(
-        np.load(out / "probabilities/a.npy"), np.moveaxis(TRUTH.probabilities, 2, 0)
+    np.testing.assert_allclose(
+        np.load(out / "probabilities/a.npy"), np.moveaxis(TRUTH.probabilities, 2, 0), atol=1e-6
     )
     np.testing.assert_allclose(Image.open(out / "overlays" / name), (painted + PIXELS) / 2, atol=1)
     doubt = 255 * (1 - ranked[..., -1] + ranked[..., -2])

@@ -30,7 +30,23 @@ def test_tiles_of_nodata_never_reach_the_model(monkeypatch):
     )
     labels = label_image(BrightestBand(), source).labels
     np.testing.assert_array_equal(labels == UNLABELLED, pixels[..., 0] == 0)
-    assert [window.top for window in windows] == [62, 62]
+    assert [window.top for window in windows] == [60, 60]
+
+
+def test_tiles_that_disagree_fade_into_each_other():
+    class Opinionated(BrightestBand):
+        def label(self, source, window, **_):
+            shares = np.tile(
+                np.float32([0.8, 0.1, 0.1] if window.left else [0.1, 0.1, 0.8]), (*window.shape, 1)
+            )
+            return Labelling(shares.argmax(axis=2).astype(np.uint8), shares)
+
+    labels, shares = label_image(
+        Opinionated(tile_margin=20), open_image(blotches(128, 128)), probabilities=True
+    )
+    assert np.abs(np.diff(shares, axis=1)).max() == pytest.approx(0.7 / 20, rel=1e-4)
+    np.testing.assert_allclose(shares.sum(axis=2), 1, rtol=1e-6)
+    np.testing.assert_array_equal(labels, shares.argmax(axis=2))
 
 
 def test_uncertainty_is_one_minus_the_lead():
