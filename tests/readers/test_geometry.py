@@ -39,6 +39,12 @@ def test_runs_give_back_their_bitmap(seed):
     np.testing.assert_array_equal(painted(Runs.from_bitmap(bitmap, top, left), 9), canvas[10:50, 10:60])
 
 
+def test_a_long_stroke_keeps_near_its_path():
+    areas = stroke(np.array([[0.0, 0], [9000, 9000]]), 2)
+    assert sum(np.prod(pixel_bounds(area.extent).shape) for area in areas) < 0.03 * 9000**2
+    assert np.any([area.covers(Window(100, 100, 400, 400)) for area in areas], axis=0).diagonal().all()
+
+
 def test_a_stroke_has_its_width():
     mask = np.any(
         [painted(area, 50) for area in stroke(np.array([[5.0, 10], [30, 10], [30, 35]]), 4)], axis=0

@@ -128,6 +128,11 @@ def test_pages_are_channels_or_slices_as_told(tmp_path):
     np.testing.assert_array_equal(samples[1].image.read()[..., 0], pages[2])
 
 
+def test_a_format_that_is_not_read_gets_a_remedy(tmp_path):
+    write(tmp_path, {"images/a.png": photo(), "annotations.xml": "<annotations><image/></annotations>"})
+    assert "from CVAT export COCO" in refusal(tmp_path)
+
+
 def test_a_link_back_up_ends(tmp_path):
     write(tmp_path, {"images/a.png": photo(), "masks/a.png": MASK})
     (tmp_path / "images/loop").symlink_to(tmp_path)

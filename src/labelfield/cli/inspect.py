@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from labelfield.cli.data_options import DataOptions, with_data_options
+from labelfield.cli.options import Data
 
 if TYPE_CHECKING:
     from labelfield.data.census import Census
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 @with_data_options
 def inspect(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A folder or an annotation file.")],
+    data: Data,
     export: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write what was read to this new folder.")
     ] = None,

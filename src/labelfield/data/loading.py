@@ -28,6 +28,14 @@ _READERS: dict[Format, Any] = {
     "yolo": yolo,
     "voc": voc,
 }
+# For files that hold labels, but in a form that is not read.
+_REMEDIES = {
+    ".xml": "XML is read only as VOC, so from CVAT export COCO or Segmentation mask",
+    ".ilp": "export the labels from the ilastik project as images",
+    ".roi": "turn Fiji's regions into mask images",
+    ".zip": "unpack the archive first",
+}
+_USUAL_REMEDY = "if the masks or annotations are in another folder, give it with --labels"
 
 
 def load_dataset(path: str | os.PathLike[str], **options: Any) -> Dataset:
@@ -105,10 +113,9 @@ def _recognise(survey: Survey) -> tuple[Format, list[Path]]:
         check_other_json(survey)
     if name is None:
         survey.findings.stop_if_problems()
-        raise InputError(
-            f"{survey.label_root}: no labels found (looked for {', '.join(names)}); "
-            "if the masks or annotations are in another folder, give it with --labels"
-        )
+        present = {file.suffix.lower() for file in survey.label_files}
+        remedy = next((remedy for suffix, remedy in _REMEDIES.items() if suffix in present), _USUAL_REMEDY)
+        raise InputError(f"{survey.label_root}: no labels found (looked for {', '.join(names)}); {remedy}")
     if name == "masks" and options.kind == "boxes":
         raise InputError(f"{survey.label_root}: it holds masks, but boxes are needed")
     for other in list(found)[1:]:

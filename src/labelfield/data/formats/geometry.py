@@ -17,6 +17,8 @@ Extent = tuple[float, float, float, float]
 
 _MAX_COORDINATE = 1e12
 _ELLIPSE_CORNERS = 96
+# A long slanting line is cut up, or its extent would take in many tiles that it never enters.
+_PIECE_LENGTH, _MAX_PIECES = 256, 1024
 
 
 class Polygon:
@@ -133,7 +135,10 @@ def stroke(path: np.ndarray, width: float) -> list[Area]:
     for start, end in pairwise(path):
         if length := math.dist(start, end):
             aside = (end - start)[::-1] * (1, -1) * width / (2 * length)
-            areas.append(Polygon(np.array([start + aside, end + aside, end - aside, start - aside])))
+            stops = np.linspace(start, end, min(math.ceil(length / _PIECE_LENGTH), _MAX_PIECES) + 1)
+            areas += [
+                Polygon(np.array([a + aside, b + aside, b - aside, a - aside])) for a, b in pairwise(stops)
+            ]
     return areas
 
 
