@@ -73,6 +73,14 @@ def test_nodata_and_sparse_tiles(tmp_path):
     np.testing.assert_array_equal(source.missing(source.read()), pixels[..., 0] == -9999)
 
 
+def test_palette_keeps_its_nodata_apart_from_black(tmp_path):
+    indices = blotches(20, 30, bands=1) % 3
+    with rasterio.open(geotiff(tmp_path / "a.tif", indices, nodata=2, photometric="palette"), "r+") as raster:
+        raster.write_colormap(1, {0: (0, 0, 0), 1: (200, 0, 0), 2: (0, 0, 0)})
+    source = open_image(tmp_path / "a.tif")
+    np.testing.assert_array_equal(source.missing(source.read()), indices[..., 0] == 2)
+
+
 def test_one_bit_and_white_is_zero(tmp_path):
     grey = blotches(50, 70, bands=1)
     Image.fromarray(grey[..., 0] > 99).save(tmp_path / "bits.tif", compression="group4")

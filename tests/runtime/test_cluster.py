@@ -8,7 +8,7 @@ import tifffile
 from PIL import Image
 from stand_in import BrightestBand, blotches, process_id
 
-from labelfield import Outputs, label_files, workers
+from labelfield import Outputs, Segmenter, label_files, workers
 from labelfield.runtime.tasks import map_tasks
 
 distributed = pytest.importorskip("distributed")
@@ -67,3 +67,19 @@ def test_output_equals_the_local_run(cluster, images, tmp_path, kill_a_worker):
     assert not fuse.exists()
     assert list(remote.failures) == list(local.failures) == [images / "bad.png"]
     assert contents(tmp_path / "remote") == contents(tmp_path / "local")
+
+
+def test_a_real_model_trains_and_predicts_as_it_does_locally(cluster, tmp_path):
+    pictures = [blotches(48, 64, seed) for seed in range(4)]
+    large = tmp_path / "large.tif"
+    tifffile.imwrite(large, blotches(40, 700))
+
+    def train_and_predict(folder):
+        model = Segmenter(features="filters").fit(pictures, [picture.argmax(axis=2) for picture in pictures])
+        model.save(folder / "model.lf")
+        label_files(model, large, folder, outputs=Outputs(probabilities=True))
+        return contents(folder)
+
+    local = train_and_predict(tmp_path / "local")
+    with workers(scheduler=cluster.scheduler_address):
+        assert train_and_predict(tmp_path / "remote") == local

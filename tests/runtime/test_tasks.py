@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import pytest
@@ -54,6 +55,17 @@ def test_libraries_are_limited_and_then_restored():
         assert native_threads() == {3}
     assert sys.meta_path == finders
     cv2.setNumThreads(before)
+
+
+def test_any_thread_can_limit_libraries():
+    def limited():
+        with workers():
+            return native_threads()
+
+    before = threadpool_info()
+    with ThreadPoolExecutor(1) as elsewhere:
+        assert [limited(), elsewhere.submit(limited).result(), limited()] == [{1}] * 3
+    assert threadpool_info() == before
 
 
 def test_a_library_imported_inside_the_block_is_limited_too():

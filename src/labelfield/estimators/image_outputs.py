@@ -108,10 +108,10 @@ class ImageWriter:
     def _pixel_model(
         self, image: ImageSource, score_files: Sequence[Path], files: dict[str, Path]
     ) -> tuple[PixelLabeller, Sequence[ImageSource]]:
+        scores = [open_scores(path, image, len(self.model.classes)) for path in score_files]
         if not self.labels_regions:
-            return self.model, [open_scores(path, image, len(self.model.classes)) for path in score_files]
-        # Scores for a model of boxes may leave out the background, so they tell their own count.
-        regions = self.model.label(image, scores=[open_scores(path, image) for path in score_files])
+            return self.model, scores
+        regions = self.model.label(image, scores=scores)
         files["regions"].write_text(json.dumps({"levels": regions.levels, "tags": regions.tags}), "utf-8")
         return regions.pixels, ()
 

@@ -23,13 +23,13 @@ class _Libraries:
         self._restorers: dict[str, Callable[[], object]] = {}
 
     def hold(self) -> list[LibController]:
-        """Limit the libraries. Return the OpenMP runtimes, whose setting belongs to each thread."""
+        """Limit the libraries whose setting is shared, and return all that are loaded."""
         with self._lock:
             self._limit_loaded()
             self._users += 1
             if self._users == 1:
                 sys.meta_path = [self, *sys.meta_path]
-            return [library for library in self._controllers if library.user_api == "openmp"]
+            return self._controllers
 
     def release(self) -> None:
         with self._lock:
@@ -52,7 +52,7 @@ class _Libraries:
             self._controllers = ThreadpoolController().lib_controllers
         for library in self._controllers:
             if library.user_api == "blas":
-                self._limit(library.filepath, library.get_num_threads, library.set_num_threads)
+                self._limit(library.filepath, library.get_num_threads, partial(_set_threads, library))
         opencv = sys.modules.get("cv2")  # Another thread may be halfway through importing it.
         if opencv is not None and hasattr(opencv, "setNumThreads") and hasattr(opencv, "getNumThreads"):
             self._limit("cv2", opencv.getNumThreads, opencv.setNumThreads)
@@ -66,15 +66,24 @@ class _Libraries:
 _libraries = _Libraries()
 
 
+def _set_threads(library: LibController, threads: int) -> None:
+    library.set_num_threads(threads)
+    # Recent threadpoolctl ignores every other thread until the one that set OpenBLAS lets go.
+    if let_go := getattr(library, "clear_controlling_thread", None):
+        let_go()
+
+
 @contextmanager
 def single_threaded_libraries() -> Iterator[None]:
     """Cheap to enter, from any thread and at any depth."""
-    openmp = [(library, library.get_num_threads()) for library in _libraries.hold()]
+    # OpenMP, and some builds of BLAS, keep a setting for each thread.
+    counts = [(library, library.get_num_threads()) for library in _libraries.hold()]
+    unlimited = [(library, threads) for library, threads in counts if threads != 1]
     try:
-        for library, _ in openmp:
-            library.set_num_threads(1)
+        for library, _ in unlimited:
+            _set_threads(library, 1)
         yield
     finally:
-        for library, threads in openmp:
-            library.set_num_threads(threads)
+        for library, threads in unlimited:
+            _set_threads(library, threads)
         _libraries.release()

@@ -11,7 +11,7 @@ from labelfield.data.rasters.tiff_metadata import NODATA_TAG
 from labelfield.data.source import ImageSource, Stack
 from labelfield.data.tiles import Window
 
-_TILE = 512
+_TILE = 256
 _MAX_UNTILED_PIXELS = 4096**2
 _MAX_CLASSIC_BYTES = 2**31
 _IMAGEJ_AXES = ("", "T", "Z", "TZ")

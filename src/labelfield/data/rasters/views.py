@@ -1,6 +1,6 @@
 """From the values in a file to the image that they mean: orientation, colour models and alpha."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -67,15 +67,12 @@ def in_colour(source: ImageSource) -> ImageSource:
     """Replace palette indices by their colours, or by grey levels if all the colours are grey."""
     if source.palette is None:
         return source
-    is_grey = (source.palette == source.palette[:, :1]).all()
-    coloured = Converted(source, partial(_look_up, source.palette[:, :1] if is_grey else source.palette))
-    coloured.nodata = None
-    if source.nodata in range(len(source.palette)):
-        table = _transparent_as_zero(
-            np.c_[source.palette, np.arange(len(source.palette)) != source.nodata][None]
-        )
-        coloured = Converted(source, partial(_look_up, table[0]))
-        coloured.nodata = 0
+    table = source.palette[:, :1] if (source.palette == source.palette[:, :1]).all() else source.palette
+    if source.nodata is not None:
+        is_measured = np.arange(len(table)) != source.nodata
+        [table] = _transparent_as_zero(np.column_stack([table, is_measured])[None])
+    coloured = Converted(source, partial(_look_up, table))
+    coloured.nodata = None if source.nodata is None else 0
     return coloured
 
 
@@ -87,14 +84,17 @@ def resolve_alpha(source: ImageSource) -> ImageSource:
     """Drop an alpha band that is opaque or marks a cut-out, whose outside is then missing; keep any other."""
     if not source.has_alpha:
         return source
-    opaque = np.iinfo(source.dtype).max if source.dtype.kind in "iu" else 1
-    partly = solid = 0
-    for alpha in _alpha_probes(source):
-        solid += int(np.count_nonzero(alpha == opaque))
-        partly += int(np.count_nonzero((alpha != opaque) & (alpha != 0)))
+    height, width, _ = source.shape
+    # One row shows most measured bands for what they are, and spares decoding the image twice.
+    row = Window(height // 2, 0, height // 2 + 1, min(width, _ALPHA_PROBE_SIDE))
+    if _count_alpha(source, row)[1] > 0.9 * row.right:
+        return source
+    tiles = cut_tiles(source.shape, _ALPHA_PROBE_SIDE)
+    probes = np.unique(np.linspace(0, len(tiles) - 1, _ALPHA_PROBES).round().astype(int))
+    solid, partly = np.sum([_count_alpha(source, tiles[index].core) for index in probes], axis=0)
     if partly > _SOFT_EDGE_SHARE * solid:
         return source
-    all_opaque = solid == source.shape[0] * source.shape[1]
+    all_opaque = solid == height * width
     return Converted(source, _without_alpha) if all_opaque else _cut_out(source)
 
 
@@ -115,10 +115,11 @@ def with_bands(source: ImageSource, bands: int) -> ImageSource:
     return source
 
 
-def _alpha_probes(source: ImageSource) -> Iterator[np.ndarray]:
-    tiles = cut_tiles(source.shape, _ALPHA_PROBE_SIDE)
-    for index in np.unique(np.linspace(0, len(tiles) - 1, _ALPHA_PROBES).round().astype(int)):
-        yield source.read(tiles[index].core)[..., -1]
+def _count_alpha(source: ImageSource, window: Window) -> tuple[int, int]:
+    """A window's opaque pixels, and its partly transparent ones."""
+    alpha = source.read(window)[..., -1]
+    solid = int(np.count_nonzero(alpha == (np.iinfo(alpha.dtype).max if alpha.dtype.kind in "iu" else 1)))
+    return solid, int(np.count_nonzero(alpha)) - solid
 
 
 def _cut_out(source: ImageSource) -> ImageSource:
