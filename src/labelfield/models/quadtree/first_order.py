@@ -1,0 +1,86 @@
+"""What the quadtree asks of first-order classifiers, and the bounded samples that they learn from."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from labelfield.data.dataset import Dataset
+from labelfield.data.source import ImageSource
+from labelfield.errors import InputError
+from labelfield.models.quadtree.outside import pool_outside
+from labelfield.regions.quadtree import Quadtree
+
+
+class Scorer(Protocol):
+    """K fitted classifiers that share their features. To be saved, it must be a `stored_as` dataclass."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What each of the K classifiers is called."""
+
+    def score(self, source: ImageSource, tree: Quadtree) -> np.ndarray:
+        """(N, K, C) the probability that each region overlaps a box of each class."""
+
+
+class Learner(Protocol):
+    def fit(
+        self, data: Dataset, tree: Quadtree, subsets: np.ndarray, rng: np.random.Generator
+    ) -> Sequence[Scorer]:
+        """One scorer for each row of `subsets` (M, images), trained only on the images marked there.
+
+        All subsets come at once so that each image's features need to be computed only once.
+        """
+
+
+def score_regions(
+    scorers: Sequence[Scorer], source: ImageSource, outside: Sequence[ImageSource], tree: Quadtree
+) -> np.ndarray:
+    """(N, K, C) the probabilities of the scorers' classifiers, then of each outside model's."""
+    found = [scorer.score(source, tree) for scorer in scorers]
+    for scorer, values in zip(scorers, found, strict=True):
+        if values.shape[:-1] != (len(tree), len(scorer.names)) or not np.all((values >= 0) & (values <= 1)):
+            raise InputError(
+                f"{source.name}: {type(scorer).__name__} must give probabilities from 0 to 1, as "
+                f"{len(tree)} regions x {len(scorer.names)} classifiers x classes"
+            )
+    return np.concatenate(
+        found + [pool_outside(scores, tree) for scores in outside], axis=1, dtype=np.float32
+    )
+
+
+def choose_images(data: Dataset, limit: int, rng: np.random.Generator) -> np.ndarray:
+    """The indices of at most `limit` images, in order: a random half, then the rarest classes' images."""
+    order = rng.permutation(len(data))
+    seen: defaultdict[int, int] = defaultdict(int)
+    ranks = np.full(len(data), -1)
+    for place, index in enumerate(order):
+        labels = {box.label for box in data.samples[index].boxes} or {-1}
+        if place >= limit // 2:
+            ranks[place] = min(seen[label] for label in labels)
+        for label in labels:
+            seen[label] += 1
+    return np.sort(order[np.argsort(ranks, kind="stable")[:limit]])
+
+
+def split_folds(data: Dataset, folds: int, rng: np.random.Generator) -> np.ndarray:
+    """Subsets (M, images) to train on: all images, then all but each fold.
+
+    Images of a class are dealt evenly to the folds. A fold that has every image of a class keeps them.
+    """
+    held = np.zeros((len(data), len(data.classes)), bool)
+    for index, sample in enumerate(data.samples):
+        held[index, [box.label for box in sample.boxes]] = True
+    rarest = np.where(held, held.sum(axis=0) + np.linspace(0, 0.5, held.shape[1]), np.inf).min(axis=1)
+    dealt = np.argsort(np.lexsort([rng.permutation(len(data)), rarest])) % folds
+    subsets = [np.ones(len(data), bool)]
+    for fold in np.unique(dealt):
+        lost = ~held[dealt != fold].any(axis=0)
+        subsets.append((dealt != fold) | held[:, lost].any(axis=1))
+    return np.stack(subsets)
+
+
+def strangers(subsets: np.ndarray) -> np.ndarray:
+    """For each image, a subset that leaves it out; the first if none does."""
+    return subsets.argmin(axis=0)

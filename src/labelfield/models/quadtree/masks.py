@@ -1,0 +1,100 @@
+"""One image's mask from its region labels: painted as they are, or as the superpixel CRF's top-down cue."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from labelfield.data.classes import UNLABELLED, Classes
+from labelfield.data.scores import ScoreSource
+from labelfield.data.source import ImageSource
+from labelfield.data.tiles import Window
+from labelfield.models.labelling import Labelling
+from labelfield.models.mixture.model import PixelModel
+from labelfield.models.quadtree.hierarchy import Hierarchy
+
+_ELSEWHERE, _UNTAGGED = 0.1, 0.002
+"""A class's odds against the background, outside its regions and in an image that is not tagged with it."""
+
+
+def leaf_classes(labels: np.ndarray, by_class: np.ndarray, hierarchy: Hierarchy) -> np.ndarray:
+    """Narrow each group in `labels`, and "multiple", to its likeliest class. The background stays 0."""
+    likeliest = 1 + np.where(hierarchy.covers[labels], by_class, -1).argmax(axis=-1)
+    return np.where(labels > 0, likeliest, 0).astype(np.uint8)
+
+
+def top_down_cue(leaves: np.ndarray, tagged: np.ndarray, image: ImageSource) -> ImageSource:
+    """A prior over the background and the classes. A box holds background too, so that is never ruled out."""
+    named = leaves == np.arange(1 + len(tagged))[:, None, None]
+    odds = np.where(named, 1, np.append(1, np.where(tagged, _ELSEWHERE, _UNTAGGED))[:, None, None])
+    planes = (odds / odds.sum(axis=0)).astype(np.float32)
+    return ScoreSource(image.name, lambda window: planes[:, *window.slices], planes.shape, image, len(planes))
+
+
+def stretch(grid: np.ndarray, shape: tuple[int, ...], window: Window | None) -> np.ndarray:
+    """A window on a coarse `grid` that spans an image of this shape."""
+    top, left, bottom, right = window or (0, 0, *shape[:2])
+    rows = (2 * np.arange(top, bottom) + 1) * grid.shape[0] // (2 * shape[0])
+    columns = (2 * np.arange(left, right) + 1) * grid.shape[1] // (2 * shape[1])
+    return grid.take(rows, axis=0).take(columns, axis=1)
+
+
+@dataclass(frozen=True)
+class PaintedRegions:
+    classes: Classes
+    leaves: np.ndarray
+    tile_side = 2048
+    tile_margin = 0
+
+    def check(self, source: ImageSource) -> None:
+        """The image was checked when its regions were labelled."""
+
+    def label(
+        self,
+        source: ImageSource,
+        window: Window | None = None,
+        *,
+        scores: Sequence[ImageSource] = (),
+        probabilities: bool = False,
+    ) -> Labelling:
+        labels = stretch(self.leaves, source.shape, window)
+        shares = np.eye(len(self.classes), dtype=np.float32)[labels] if probabilities else None
+        if (missing := source.missing(source.read(window))) is not None:
+            labels[missing] = UNLABELLED
+            if shares is not None:
+                shares[missing] = 1 / len(self.classes)
+        return Labelling(labels, shares)
+
+
+@dataclass(frozen=True)
+class OutlinedRegions:
+    outliner: PixelModel
+    cue: ImageSource
+    outside: tuple[ImageSource, ...]
+
+    @property
+    def classes(self) -> Classes:
+        return self.outliner.classes
+
+    @property
+    def tile_side(self) -> int:
+        return self.outliner.tile_side
+
+    @property
+    def tile_margin(self) -> int:
+        return self.outliner.tile_margin
+
+    def check(self, source: ImageSource) -> None:
+        self.outliner.check(source)
+
+    def label(
+        self,
+        source: ImageSource,
+        window: Window | None = None,
+        *,
+        scores: Sequence[ImageSource] = (),
+        probabilities: bool = False,
+    ) -> Labelling:
+        return self.outliner.label(
+            source, window, scores=self.outside, probabilities=probabilities, prior=self.cue
+        )

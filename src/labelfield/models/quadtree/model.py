@@ -1,0 +1,89 @@
+"""A trained quadtree model, from an image to region labels, tags and a mask."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from labelfield.data.classes import Classes
+from labelfield.data.source import ImageSource
+from labelfield.errors import InputError
+from labelfield.features.scaling import Scaling
+from labelfield.models.labelling import PixelLabeller
+from labelfield.models.mixture.model import PixelModel
+from labelfield.models.quadtree.field import QuadtreeField
+from labelfield.models.quadtree.first_order import Scorer, score_regions
+from labelfield.models.quadtree.masks import OutlinedRegions, PaintedRegions, leaf_classes, top_down_cue
+from labelfield.models.quadtree.outside import POOLINGS
+from labelfield.models.quadtree.weights import Training
+from labelfield.runtime.records import stored_as
+
+
+class RegionLabelling(NamedTuple):
+    levels: list[list[list[str]]]
+    """For each level, the rows of its regions' labels."""
+    tags: list[str]
+    """The classes in the image, likeliest first."""
+    pixels: PixelLabeller
+    """Makes this image's mask."""
+
+
+@stored_as("quadtree_model")
+@dataclass(frozen=True)
+class QuadtreeModel:
+    classes: Classes
+    """The classes of masks: the background, then those of the boxes."""
+    scaling: Scaling
+    scorers: tuple[Scorer, ...]
+    score_count: int
+    """How many outside models' scores it takes."""
+    field: QuadtreeField
+    training: Training
+    outliner: PixelModel | None
+    """Without one, a mask is the finest level's regions."""
+
+    @property
+    def bands(self) -> int:
+        return len(self.scaling.low)
+
+    @property
+    def classifier_names(self) -> tuple[str, ...]:
+        own = (name for scorer in self.scorers for name in scorer.names)
+        return (*own, *(f"scores {1 + n} {pooling}" for n in range(self.score_count) for pooling in POOLINGS))
+
+    def check(self, source: ImageSource) -> None:
+        self.scaling.check(source)
+
+    def probabilities(self, source: ImageSource, scores: Sequence[ImageSource] = ()) -> np.ndarray:
+        """(N, K, C) what each first-order classifier says of each region."""
+        self.check(source)
+        if len(scores) != self.score_count:
+            raise InputError(
+                f"{source.name}: the model needs {self.score_count} --scores, but got {len(scores)}"
+            )
+        for found in scores:
+            if found.shape[2] != len(self.classes):
+                raise InputError(
+                    f"{found.name}: has {found.shape[2]} classes, not {', '.join(self.classes.names)}"
+                )
+        return score_regions(self.scorers, source, scores, self.field.tree)
+
+    def decode(self, probabilities: np.ndarray) -> np.ndarray:
+        """(N,) one image's labels, as indices into the hierarchy."""
+        return self.field.decode(self.field.evidence(probabilities[None]))[0]
+
+    def label(self, source: ImageSource, *, scores: Sequence[ImageSource] = ()) -> RegionLabelling:
+        tree, hierarchy = self.field.tree, self.field.hierarchy
+        probabilities = self.probabilities(source, scores)
+        labels, by_class = self.decode(probabilities), probabilities.mean(axis=1)
+        levels = [grid.tolist() for grid in tree.grids(np.array(hierarchy.names)[labels])]
+
+        leaves = leaf_classes(tree.grids(labels)[-1], tree.grids(by_class)[-1], hierarchy)
+        # The loss lets one class speak for a region that holds several, so the labels alone may omit some.
+        tagged = np.isin(1 + np.arange(hierarchy.class_count), [*labels, *leaves.flat]) | (by_class[0] > 0.5)
+        tags = [self.classes.names[1 + index] for index in np.argsort(-by_class[0]) if tagged[index]]
+        if self.outliner is None:
+            return RegionLabelling(levels, tags, PaintedRegions(self.classes, leaves))
+        cue = top_down_cue(leaves, tagged, source)
+        return RegionLabelling(levels, tags, OutlinedRegions(self.outliner, cue, tuple(scores)))

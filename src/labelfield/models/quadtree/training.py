@@ -1,0 +1,96 @@
+"""Train a quadtree model: first-order classifiers, then the tree's weights, then outlines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from labelfield.data.classes import Classes
+from labelfield.data.dataset import Dataset
+from labelfield.data.source import ImageSource
+from labelfield.errors import InputError
+from labelfield.features.scaling import Scaling
+from labelfield.models.quadtree.field import unlearned_field
+from labelfield.models.quadtree.first_order import (
+    Learner,
+    Scorer,
+    choose_images,
+    score_regions,
+    split_folds,
+    strangers,
+)
+from labelfield.models.quadtree.hierarchy import BACKGROUND, Hierarchy
+from labelfield.models.quadtree.loss import classes_present
+from labelfield.models.quadtree.model import QuadtreeModel
+from labelfield.models.quadtree.outlines import OutlineSettings, fit_outliner
+from labelfield.models.quadtree.outside import POOLINGS
+from labelfield.models.quadtree.weights import Scored, WeightSettings, learn_weights
+from labelfield.regions.quadtree import Quadtree
+from labelfield.runtime.tasks import map_tasks
+
+_FOLDS = 3
+_MOST_SCORES = 16_000_000
+"""The weights are learned on as many images as have this many first-order scores."""
+
+
+class Boxed(NamedTuple):
+    """Images with boxes, and each one's outside scores."""
+
+    data: Dataset
+    outside: Sequence[Sequence[ImageSource]]
+
+
+@dataclass(frozen=True)
+class QuadtreeRecipe:
+    tree: Quadtree
+    hierarchy: Hierarchy
+    scaling: Scaling
+    learners: Sequence[Learner]
+    logarithmic: bool
+    weights: WeightSettings
+    outlines: OutlineSettings | None
+
+
+def fit_quadtree_model(
+    training: Boxed, validation: Boxed | None, recipe: QuadtreeRecipe, rng: np.random.Generator
+) -> QuadtreeModel:
+    data, outside = training
+    subsets = split_folds(data, _FOLDS, rng)
+    by_learner = [learner.fit(data, recipe.tree, subsets, rng) for learner in recipe.learners]
+    by_subset = [tuple(scorers[index] for scorers in by_learner) for index in range(len(subsets))]
+    scorers = by_subset[0]
+
+    count = sum(len(scorer.names) for scorer in scorers) + len(POOLINGS) * len(outside[0])
+    field = unlearned_field(recipe.tree, recipe.hierarchy, count, logarithmic=recipe.logarithmic)
+    limit = max(_MOST_SCORES // (len(recipe.tree) * count * len(recipe.hierarchy)), _FOLDS)
+    # On the classifiers' own training images, the weights would learn to trust them too much.
+    scored = _score(training, [by_subset[index] for index in strangers(subsets)], recipe.tree, limit, rng)
+    checked = validation and _score(validation, [scorers] * len(validation.data), recipe.tree, limit, rng)
+    field, history = learn_weights(field, scored, checked, recipe.weights, rng)
+
+    classes = mask_classes(data.classes)
+    outliner = recipe.outlines and fit_outliner(data, classes, outside, recipe.outlines, rng)
+    return QuadtreeModel(classes, recipe.scaling, scorers, len(outside[0]), field, history, outliner)
+
+
+def mask_classes(box_classes: Classes) -> Classes:
+    colours = box_classes.colours and ((0, 0, 0), *box_classes.colours)
+    return Classes((BACKGROUND, *box_classes.names), colours)
+
+
+def _score(
+    images: Boxed, scorers: Sequence[Sequence[Scorer]], tree: Quadtree, limit: int, rng: np.random.Generator
+) -> Scored:
+    """Score at most `limit` of the images, each by its own `scorers`."""
+    data, outside = images
+
+    def score(index: int) -> tuple[np.ndarray, np.ndarray]:
+        sample = data.samples[index]
+        found = score_regions(scorers[index], sample.image, outside[index], tree)
+        if found.shape[2] != len(data.classes):
+            raise InputError(f"the classifiers score {found.shape[2]} classes, not {len(data.classes)}")
+        return found, classes_present(tree.rectangles(sample.image.shape), sample.boxes, len(data.classes))
+
+    results = map_tasks(score, list(choose_images(data, limit, rng)), "Scoring regions")
+    return Scored(*map(np.stack, zip(*results, strict=True)))
