@@ -15,6 +15,10 @@ def shares(rng, hidden, nodes=5, labels=3):
     return targets
 
 
+def flat(loss, gradient):
+    return np.concatenate([loss, gradient.unary, *gradient.edge_sets[0]], axis=None)
+
+
 def exact_loss(field, targets):
     labellings, scores = all_scores(field)
     fits = (labellings == targets.argmax(axis=1))[:, targets.any(axis=1)].all(axis=1)
@@ -58,14 +62,19 @@ def test_contrastive_divergence_averages_to_the_likelihood_gradient_when_the_cha
     rng = np.random.default_rng(0)
     tree, targets = random_tree(rng, 5, 3, scale=0.7), shares(rng, hidden)
 
-    def flat(gradient):
-        return np.concatenate([gradient.unary, *gradient.edge_sets[0]], axis=None)
-
-    mean = np.mean([flat(contrastive_divergence(tree, targets, rng)[1]) for _ in range(1500)], axis=0)
-    np.testing.assert_allclose(mean, flat(likelihood(tree, targets, rng)[1]), atol=0.07)
+    mean = np.mean([flat(*contrastive_divergence(tree, targets, rng))[1:] for _ in range(1500)], axis=0)
+    np.testing.assert_allclose(mean, flat(*likelihood(tree, targets, rng))[1:], atol=0.07)
 
 
-@pytest.mark.parametrize("objective", [likelihood, pseudo_likelihood])
+@pytest.mark.parametrize("objective", [likelihood, pseudo_likelihood, contrastive_divergence])
+def test_targets_in_pixels_scale_the_loss_and_its_gradient(objective):
+    rng = np.random.default_rng(0)
+    field, targets = random_field(rng, LOOP, 5, 3), shares(rng, [1])
+    once, tenfold = (objective(field, scale * targets, np.random.default_rng(0)) for scale in (1, 10))
+    np.testing.assert_allclose(flat(*tenfold), 10 * flat(*once), atol=1e-4)
+
+
+@pytest.mark.parametrize("objective", [likelihood, pseudo_likelihood, contrastive_divergence])
 def test_an_unlabelled_image_teaches_nothing(objective):
     rng = np.random.default_rng(0)
     loss, gradient = objective(random_field(rng, LOOP, 5, 3), np.zeros((5, 3), np.float32), rng)
@@ -80,4 +89,4 @@ def test_an_unlabelled_image_teaches_nothing(objective):
 def test_degenerate_graphs_and_extreme_scores_stay_finite(objective, pairs, nodes, hidden):
     rng = np.random.default_rng(0)
     loss, gradient = objective(random_field(rng, pairs, nodes, 3, scale=1e3), shares(rng, hidden, nodes), rng)
-    assert np.isfinite(np.concatenate([loss, gradient.unary, *gradient.edge_sets[0]], axis=None)).all()
+    assert np.isfinite(flat(loss, gradient)).all()

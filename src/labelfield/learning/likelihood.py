@@ -2,6 +2,7 @@
 
 Each takes `Potentials`, `targets` (N, L) and a generator, and gives a loss summed over nodes with its
 `Gradient`. A node's label is the class with the largest share in `targets`; a row of zeros is hidden.
+Every node weighs the mean sum of the other rows, so that a prior means the same against any objective.
 """
 
 import numpy as np
@@ -27,7 +28,7 @@ def likelihood(
     else:
         allowed = ~known[:, None] | (labels[:, None] == np.arange(targets.shape[1]))
         held = expectations(potentials._replace(unary=np.where(allowed, potentials.unary, -np.inf)))
-    return _difference(expectations(potentials), held)
+    return _difference(expectations(potentials), held, _weight(targets))
 
 
 def contrastive_divergence(
@@ -39,7 +40,7 @@ def contrastive_divergence(
     """
     labels = _imputed(potentials, targets, rng)
     drifted = gibbs_sample(potentials, labels, np.arange(len(labels)), _CONTRASTING_SWEEPS, rng)
-    return _difference(_score(potentials, drifted), _score(potentials, labels))
+    return _difference(_score(potentials, drifted), _score(potentials, labels), _weight(targets))
 
 
 def pseudo_likelihood(
@@ -50,14 +51,18 @@ def pseudo_likelihood(
     scores = conditional_scores(potentials, labels)
     truth = np.eye(targets.shape[1], dtype=np.float32)[labels]
     losses = np.logaddexp.reduce(scores, axis=1) - scores[np.arange(len(labels)), labels]
-    errors = (softmax(scores) - truth) * known[:, None]
+    errors = (softmax(scores) - truth) * known[:, None] * _weight(targets)
     by_edges = []
     for edges in potentials.edge_sets:
         left, right = edges.pairs.T
         table = errors[left].T @ truth[right] + errors[right].T @ truth[left]
         by_attraction = errors[left, labels[right]] + errors[right, labels[left]]
         by_edges.append(EdgeGradient((table + table.T) / 2, by_attraction))
-    return float(losses[known].sum(dtype=np.float64)), Gradient(errors, tuple(by_edges))
+    return _weight(targets) * float(losses[known].sum(dtype=np.float64)), Gradient(errors, tuple(by_edges))
+
+
+def _weight(targets: np.ndarray) -> float:
+    return float(targets.sum() / max(np.count_nonzero(targets.sum(axis=1)), 1))
 
 
 def _imputed(potentials: Potentials, targets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -81,10 +86,12 @@ def _score(potentials: Potentials, labels: np.ndarray) -> tuple[float, Gradient]
     return float(score), Gradient(np.eye(count, dtype=np.float32)[labels], tuple(by_edges))
 
 
-def _difference(model: tuple[float, Gradient], data: tuple[float, Gradient]) -> tuple[float, Gradient]:
+def _difference(
+    model: tuple[float, Gradient], data: tuple[float, Gradient], weight: float
+) -> tuple[float, Gradient]:
     (model_score, expected), (data_score, observed) = model, data
     by_edges = tuple(
-        EdgeGradient(ours.theta - theirs.theta, ours.attraction - theirs.attraction)
+        EdgeGradient(weight * (ours.theta - theirs.theta), weight * (ours.attraction - theirs.attraction))
         for ours, theirs in zip(expected.edge_sets, observed.edge_sets, strict=True)
     )
-    return model_score - data_score, Gradient(expected.unary - observed.unary, by_edges)
+    return weight * (model_score - data_score), Gradient(weight * (expected.unary - observed.unary), by_edges)
