@@ -1,0 +1,1 @@
+"""The napari plugin: paint strokes, and watch the prediction follow them."""

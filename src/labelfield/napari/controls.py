@@ -1,0 +1,115 @@
+"""The panel's controls and their layout, without behaviour."""
+
+from collections.abc import Callable
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QGridLayout,
+    QGroupBox,
+    QLabel,
+    QProgressBar,
+    QPushButton,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
+
+from labelfield import InputError, Segmenter
+from labelfield.napari.pickers import ClassList, ImagePicker
+
+_HINT = "White marks doubt. Paint there, and wherever the prediction is wrong."
+
+
+class Controls(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.images, self.classes = ImagePicker(), ClassList()
+        self.add_button, self.remove_button = QPushButton("Add"), QPushButton("Remove last")
+
+        self.features = QComboBox()
+        self.features.addItem("Pretrained features", "pretrained")
+        self.features.addItem("Filters only (no download)", "filters")
+        self.live = QCheckBox("Train as I paint", checked=True)
+        self.thorough = QCheckBox("Thorough", toolTip="Also learn the CRF's weights, on held-out strokes.")
+        self.train_button, self.cancel_button = QPushButton("Train"), QPushButton("Cancel")
+        self.progress = QProgressBar()
+
+        self.save_model_button = QPushButton("Save model…")
+        self.load_model_button = QPushButton("Load model…")
+        self.save_strokes_button = QPushButton("Save strokes…")
+        self.open_strokes_button = QPushButton("Open strokes…")
+        self.folder_button = QPushButton("Label a folder…")
+
+        self.status = QLabel(wordWrap=True, textFormat=Qt.TextFormat.PlainText)
+        self.status.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.status.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.status.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.status.setMinimumHeight(4 * self.fontMetrics().lineSpacing())
+
+        column = QVBoxLayout(self)
+        column.addWidget(self.images)
+        column.addWidget(_box("Classes", [self.classes], [self.add_button, self.remove_button]), stretch=1)
+        column.addWidget(
+            _box(
+                "Training",
+                [self.features],
+                [self.live, self.thorough],
+                [self.train_button, self.cancel_button],
+                [self.progress],
+            )
+        )
+        column.addWidget(
+            _box(
+                "Files",
+                [self.save_model_button, self.load_model_button],
+                [self.save_strokes_button, self.open_strokes_button],
+                [self.folder_button],
+            )
+        )
+        column.addWidget(self.status)
+        self.show_busy(False)
+
+    def guarded(self, action: Callable[[], None]) -> Callable[[], None]:
+        """The action as a slot that shows a user's mistake in the status line."""
+
+        def slot() -> None:
+            try:
+                action()
+            except (InputError, OSError) as error:
+                self.show_error(error)
+
+        return slot
+
+    def say(self, text: str, is_problem: bool = False) -> None:
+        self.status.setText(text)
+        self.status.setStyleSheet("color: #e08a00" if is_problem else "")
+
+    def show_error(self, error: Exception) -> None:
+        self.say(str(error), is_problem=True)
+        if not isinstance(error, InputError | OSError):
+            raise error  # A bug: napari shows its traceback.
+
+    def show_model(self, segmenter: Segmenter) -> None:
+        self.say(segmenter.summary() if segmenter.validate else _HINT)
+
+    def show_progress(self, stage: str, done: int, total: int) -> None:
+        self.progress.setRange(0, max(total, 1))
+        self.progress.setValue(done)
+        self.progress.setFormat(stage)
+
+    def show_busy(self, busy: bool) -> None:
+        self.cancel_button.setEnabled(busy)
+        if not busy:
+            self.show_progress("", 0, 0)
+
+
+def _box(title: str, *rows: list[QWidget]) -> QGroupBox:
+    """Rows of one widget or two."""
+    box = QGroupBox(title)
+    grid = QGridLayout(box)
+    for row, widgets in enumerate(rows):
+        for column, widget in enumerate(widgets):
+            grid.addWidget(widget, row, column, 1, 2 // len(widgets))
+    return box

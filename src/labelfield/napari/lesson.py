@@ -1,0 +1,102 @@
+"""From painted arrays to a model and its labels. This runs off the GUI thread, and knows no Qt or napari."""
+
+import hashlib
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from labelfield import InputError, Segmenter
+from labelfield.data.export import export_dataset
+from labelfield.data.loading import as_dataset
+from labelfield.data.outputs.names import distinct_stems
+from labelfield.data.source import ArraySource
+
+Position = tuple[int, ...]
+"""A slice's index along the axes before height and width; empty for a plain image."""
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """An image, or a stack of them, with what is painted on it."""
+
+    name: str
+    layers: tuple[Any, ...]
+    """Arrays, perhaps lazy, in the shape of `strokes` with or without a last axis of colours."""
+    strokes: np.ndarray
+    """Uint8: 0 where unpainted, or else one more than the class."""
+
+    def image(self, position: Position) -> ArraySource:
+        bands = np.dstack([np.atleast_3d(np.asarray(layer[position]))[..., :3] for layer in self.layers])
+        return ArraySource(bands, "_".join([self.name, *map(str, position)]))
+
+    def mask(self, position: Position) -> np.ndarray:
+        return self.strokes[position] - np.uint8(1)  # Unpainted wraps round to UNLABELLED.
+
+    def painted(self) -> list[Position]:
+        return [tuple(position) for position in np.argwhere(self.strokes.any(axis=(-2, -1))).tolist()]
+
+
+class Trained(NamedTuple):
+    segmenter: Segmenter
+    digest: bytes | None = None
+    """Of all that it was trained on; None for a model from a file."""
+
+
+class View(NamedTuple):
+    """A model's labels for one slice, as napari shows them."""
+
+    trained: Trained
+    position: Position
+    labels: np.ndarray
+    """0 where the image holds no measurement, or else one more than the class."""
+    uncertainty: np.ndarray
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Everything that the user has given to learn from."""
+
+    pictures: tuple[Picture, ...]
+    classes: tuple[str, ...]
+    features: str = "pretrained"
+    validate: bool = False
+
+    def train(self, earlier: Trained | None = None) -> Trained:
+        """A model of the strokes as they are now; the `earlier` one if they have not changed."""
+        # Unpainted pictures take part, so that a first stroke on one does not change the intensity scaling.
+        images, masks = self._examples(with_unpainted=True)
+        digest = hashlib.sha256(repr((self.classes, self.features, self.validate)).encode())
+        for array in (*(image.read() for image in images), *masks):
+            digest.update(np.ascontiguousarray(array).data)
+        if earlier is not None and earlier.digest == digest.digest():
+            return earlier
+        segmenter = Segmenter(features=self.features, validate=self.validate)
+        return Trained(segmenter.fit(images, masks, classes=self.classes), digest.digest())
+
+    def save(self, folder: Path) -> int:
+        """Write the painted images and their masks as a data set. Return how many there are."""
+        dataset = as_dataset(*self._examples(with_unpainted=False), kind="masks", classes=self.classes)
+        names = [re.sub(r"[^\w-]+", "_", sample.image.name) for sample in dataset.samples]
+        stems = distinct_stems([Path(f"{name}.{index}") for index, name in enumerate(names)])
+        samples = (replace(sample, stem=stem) for sample, stem in zip(dataset.samples, stems, strict=True))
+        export_dataset(replace(dataset, samples=tuple(samples)), folder)
+        return len(dataset)
+
+    def _examples(self, with_unpainted: bool) -> tuple[list[ArraySource], list[np.ndarray]]:
+        painted = [picture.painted() for picture in self.pictures]
+        if not any(painted):
+            raise InputError("Paint a few strokes for each of two or more classes.")
+        slices = [
+            (picture, position)
+            for picture, positions in zip(self.pictures, painted, strict=True)
+            for position in positions or [(0,) * (picture.strokes.ndim - 2)] * with_unpainted
+        ]
+        return [picture.image(at) for picture, at in slices], [picture.mask(at) for picture, at in slices]
+
+
+def look(trained: Trained, picture: Picture, position: Position) -> View:
+    labelling = trained.segmenter.label(picture.image(position), cache=True)
+    return View(trained, position, labelling.labels + np.uint8(1), labelling.uncertainty())

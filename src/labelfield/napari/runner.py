@@ -1,0 +1,67 @@
+"""Run work off the GUI thread, one job at a time, with progress and a way to cancel."""
+
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from qtpy.QtCore import QObject, Qt, Signal
+
+from labelfield.runtime.progress import watching
+
+
+@dataclass(eq=False)
+class Job:
+    on_result: Callable[[Any], None]
+    cancelled: bool = False
+    """Once this is set, the work stops at its next step and its result is dropped."""
+
+
+class Runner(QObject):
+    progressed = Signal(str, int, int)
+    failed = Signal(Exception)
+    busy_changed = Signal(bool)
+    _finished = Signal(Job, Future)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._thread = ThreadPoolExecutor(1, "labelfield")
+        self._jobs: set[Job] = set()
+        self._finished.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._jobs)
+
+    def start(self, work: Callable[[], Any], on_result: Callable[[Any], None]) -> Job:
+        """Queue `work`. Its result goes to `on_result` on the GUI thread, and its error to `failed`."""
+        job = Job(on_result)
+        self._jobs.add(job)
+        self.busy_changed.emit(True)
+        self._thread.submit(self._run, job, work).add_done_callback(partial(self._finished.emit, job))
+        return job
+
+    def cancel(self) -> None:
+        for job in self._jobs:
+            job.cancelled = True
+
+    def _run(self, job: Job, work: Callable[[], Any]) -> Any:
+        def report(stage: str, done: int, total: int) -> None:
+            if job.cancelled:
+                raise CancelledError
+            self.progressed.emit(stage, done, total)
+
+        report("Working", 0, 0)
+        with watching(report):
+            return work()
+
+    def _deliver(self, job: Job, future: Future[Any]) -> None:
+        self._jobs.remove(job)
+        self.busy_changed.emit(self.busy)
+        if job.cancelled:
+            return
+        if error := future.exception():
+            self.failed.emit(error)
+        else:
+            job.on_result(future.result())

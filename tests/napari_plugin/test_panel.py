@@ -1,0 +1,247 @@
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication, QFileDialog, QOpenGLWidget
+
+import labelfield
+from labelfield.runtime.progress import track
+
+LEFT = Qt.MouseButton.LeftButton
+NASTY = '<b>&"x'
+TRUTH = np.repeat([[0] * 48 + [1] * 48], 64, axis=0)
+
+
+def halves(left=(200, 60, 40), right=(40, 90, 200), dtype=np.uint8):
+    noise = np.random.default_rng(0).normal(0, 6, (*TRUTH.shape, len(left)))
+    return (np.array([left, right])[TRUTH] + noise).clip(0).astype(dtype).squeeze()
+
+
+def settle(panel):
+    deadline = time.monotonic() + 300
+    while not panel.settled:
+        assert time.monotonic() < deadline, "the panel never came to rest"
+        QApplication.processEvents()
+        time.sleep(0.01)
+
+
+def press(panel, button):
+    QTest.mouseClick(button, LEFT)
+    settle(panel)
+
+
+def paint_halves(panel, strokes, position=()):
+    for label, first in ((1, 2), (2, 50)):
+        with strokes.block_history():
+            for step in range(44):
+                strokes.paint((*position, 10 + step, first + step), label)
+    settle(panel)
+
+
+def drag(viewer, start, end):
+    """Draw with the mouse between two points of the world."""
+    [canvas] = viewer.window._qt_window.findChildren(QOpenGLWidget)
+    viewer.reset_view()
+    camera = viewer.scene.camera
+    offsets = (np.linspace(start, end, 5) - camera.center[-2:]) * camera.zoom
+    points = [canvas.rect().center() + QPoint(round(x), round(y)) for y, x in offsets]
+    QTest.mousePress(canvas, LEFT, pos=points[0])
+    for point in points[1:]:
+        QTest.qWait(20)
+        QTest.mouseMove(canvas, point)
+    QTest.mouseRelease(canvas, LEFT, pos=points[-1])
+
+
+def tick_all(panel):
+    settle(panel)
+    for row in range(panel.images.ticks.count()):
+        panel.images.ticks.item(row).setCheckState(Qt.CheckState.Checked)
+
+
+def accuracy(viewer, position=()):
+    return np.mean(viewer.layers["prediction"].data[position] == TRUTH + 1)
+
+
+@pytest.fixture
+def answer(monkeypatch):
+    """Queue the paths that the next file dialogs give."""
+    paths = []
+    for dialog in ("getSaveFileName", "getOpenFileName"):
+        monkeypatch.setattr(QFileDialog, dialog, lambda *_: (str(paths.pop(0)), ""))
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(paths.pop(0)))
+    return lambda *given: paths.extend(given)
+
+
+@pytest.fixture
+def painted(viewer, panel):
+    viewer.add_image(halves(), name="a/b")
+    settle(panel)
+    paint_halves(panel, viewer.layers["a/b strokes"])
+    return viewer.layers["a/b strokes"]
+
+
+def test_mouse_strokes_give_a_model_whose_labels_the_command_line_repeats(viewer, panel, answer, tmp_path):
+    Image.fromarray(halves()).save(tmp_path / "scene.png")
+    viewer.open(tmp_path / "scene.png", plugin="napari", scale=(2, 3), translate=(100, -50))
+    settle(panel)
+    panel.classes.item(1).setText(NASTY)
+    for row, x in enumerate((-44, 100)):
+        panel.classes.setCurrentRow(row)
+        drag(viewer, (120, x), (206, x + 129))
+    settle(panel)
+    assert viewer.layers["scene strokes"].data[30, [22, 70]].tolist() == [1, 2]
+    assert accuracy(viewer) > 0.95
+    assert np.array_equal(viewer.layers["prediction"].extent.world, viewer.layers["scene"].extent.world)
+    doubt = viewer.layers["uncertainty"].data
+    assert doubt[:, 46:50].mean() > doubt[:, 18:22].mean()
+
+    answer(tmp_path / "model.lf")
+    press(panel, panel.save_model_button)
+    command = [sys.executable, "-m", "labelfield", "predict", "model.lf", "scene.png", "-o", "out"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert np.array_equal(
+        np.array(Image.open(tmp_path / "out/scene.png")) + 1, viewer.layers["prediction"].data
+    )
+    assert (tmp_path / "out/classes.txt").read_text().splitlines() == ["class 1", NASTY]
+
+
+def test_the_prediction_follows_a_new_class_and_its_undoing(viewer, panel, painted):
+    before = viewer.layers["prediction"].data
+    painted.selected_label, painted.brush_size = 3, 20
+    painted.paint((50, 76), 3)
+    settle(panel)
+    assert panel.classes.count() == 3 and viewer.layers["prediction"].data[50, 76] == 3
+    press(panel, panel.remove_button)
+    assert "Erase the strokes" in panel.status.text()
+    painted.undo()
+    press(panel, panel.remove_button)
+    assert np.array_equal(viewer.layers["prediction"].data, before)
+    assert viewer.layers.selection.active is painted
+
+
+def test_only_changed_strokes_retrain_and_only_when_wanted(viewer, panel, painted):
+    first = panel.trained
+    painted.refresh()
+    settle(panel)
+    panel.live.setChecked(False)
+    painted.paint((5, 5), 1)
+    settle(panel)
+    assert panel.trained is first
+    press(panel, panel.train_button)
+    assert panel.trained is not first
+
+
+def test_saved_strokes_are_a_data_set_and_open_again(viewer, panel, painted, answer, tmp_path):
+    panel.classes.set_names(["left", NASTY])
+    answer(*[tmp_path / "strokes"] * 3)
+    press(panel, panel.save_strokes_button)
+    dataset = labelfield.load_dataset(tmp_path / "strokes")
+    [sample] = dataset.samples
+    assert dataset.classes.names == ("left", NASTY) and np.array_equal(sample.image.read(), halves())
+    assert np.array_equal(sample.read_mask(), np.choose(painted.data, [255, 0, 1]))
+    press(panel, panel.save_strokes_button)
+    assert "already exists" in panel.status.text()
+
+    viewer.layers.clear()
+    panel.classes.set_names(["x", "y", "z"])
+    press(panel, panel.open_strokes_button)
+    assert np.array_equal(viewer.layers["a_b strokes"].data, painted.data)
+    assert panel.classes.names() == ("left", NASTY) and accuracy(viewer) > 0.95
+
+
+def test_layers_as_bands_match_a_multiband_file(viewer, panel, answer, tmp_path):
+    bands = halves((9000, 500), (9000, 700), np.uint16)
+    (tmp_path / "in").mkdir()
+    tifffile.imwrite(
+        tmp_path / "in/cells.tif", bands.transpose(2, 0, 1), imagej=True, metadata={"axes": "CYX"}
+    )
+    (tmp_path / "in/broken.png").write_text("not a picture")
+    viewer.add_image(bands, channel_axis=2, name=["flat", "telling"])
+    tick_all(panel)
+    panel.images.per_image.setValue(2)
+    paint_halves(panel, viewer.layers["flat strokes"])
+    assert "telling strokes" not in viewer.layers and accuracy(viewer) > 0.95
+
+    answer(tmp_path / "in", tmp_path / "out")
+    press(panel, panel.folder_button)
+    [mask] = (tmp_path / "out").glob("cells.*")
+    assert np.array_equal(np.array(Image.open(mask)) + 1, viewer.layers["prediction"].data)
+    assert "1 failed" in panel.status.text() and "broken.png" in panel.status.text()
+
+    viewer.layers["telling"].translate = (0, 30)
+    press(panel, panel.train_button)
+    assert "does not lie over" in panel.status.text()
+
+
+def test_a_second_image_is_labelled_from_strokes_on_the_first(viewer, panel, painted):
+    second = viewer.add_image(halves()[:, ::-1][:40], name="second")
+    tick_all(panel)
+    QTest.keyClick(panel.images.in_view, Qt.Key.Key_Down)
+    settle(panel)
+    assert second.visible and not painted.visible and not viewer.layers["a/b"].visible
+    assert np.mean(viewer.layers["prediction"].data == 2 - TRUTH[:40]) > 0.95
+    second.scale = (4, 4)
+    assert tuple(viewer.layers["prediction"].scale) == tuple(viewer.layers["second strokes"].scale) == (4, 4)
+
+
+def test_a_stack_is_labelled_where_the_slider_is(viewer, panel):
+    grey = halves((60,), (180,))
+    viewer.add_image(np.stack([grey, grey, grey[:, ::-1]]), name="stack", scale=(5, 1, 1))
+    settle(panel)
+    paint_halves(panel, viewer.layers["stack strokes"], (0,))
+    viewer.dims.set_point(0, 10)
+    settle(panel)
+    assert accuracy(viewer, 2) < 0.05 and viewer.layers["prediction"].data[2].all()
+    assert not viewer.layers["prediction"].data[:2].any()
+
+
+def test_a_loaded_model_labels_the_image_and_is_not_trained_over(viewer, panel, answer, tmp_path):
+    segmenter = labelfield.Segmenter(features="filters", validate=False)
+    segmenter.fit(halves(), TRUTH, classes=["red", "blue"]).save(tmp_path / "model.lf")
+    viewer.add_image(halves(), name="new")
+    settle(panel)
+    answer(tmp_path / "missing.lf", tmp_path / "model.lf")
+    press(panel, panel.load_model_button)
+    assert "no such model" in panel.status.text()
+    press(panel, panel.load_model_button)
+    viewer.layers["new strokes"].paint((5, 5), 2)
+    settle(panel)
+    assert panel.classes.names() == ("red", "blue")
+    assert np.array_equal(viewer.layers["prediction"].data, segmenter.predict(halves()) + 1)
+
+
+def test_cancelling_stops_the_work_and_keeps_the_model(viewer, panel, painted, monkeypatch):
+    first, started, resumed, steps = panel.trained, threading.Event(), threading.Event(), []
+
+    def slow_fit(*_, **__):
+        for step in track(range(3), "Waiting", 3):
+            steps.append(step)
+            started.set()
+            resumed.wait(60)
+
+    monkeypatch.setattr(labelfield.Segmenter, "fit", slow_fit)
+    painted.paint((5, 5), 1)
+    QTest.mouseClick(panel.train_button, LEFT)
+    assert started.wait(60)
+    QTest.mouseClick(panel.cancel_button, LEFT)
+    resumed.set()
+    settle(panel)
+    assert steps == [0] and panel.trained is first and panel.status.text() == "Cancelled."
+
+
+def test_a_reopened_panel_finds_the_strokes(viewer, panel, painted):
+    viewer.window.remove_dock_widget(panel)
+    _, second = viewer.window.add_plugin_dock_widget("labelfield", "Paint and train")
+    second.features.setCurrentIndex(second.features.findData("filters"))
+    settle(second)
+    assert second is not panel and second.trained and len(viewer.layers) == 4
+    painted.paint((5, 5), 1)
+    assert panel.settled and not second.settled
+    viewer.window.remove_dock_widget(second)
