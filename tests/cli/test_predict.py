@@ -1,3 +1,4 @@
+import json
 import sys
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 from PIL import Image
 from stand_in import blotches
 
-from labelfield import Segmenter, load
+from labelfield import Outputs, RegionLabeler, Segmenter, label_files, load
 from labelfield.cli import main
 
 
@@ -58,3 +59,19 @@ def test_a_bad_file_gives_one_line_and_exit_code_2(predict, tmp_path):
     assert "b.jpg" in complaints
     assert "1 of 2" in printed
     assert (tmp_path / "out/a.png").exists()
+
+
+def test_a_model_of_boxes_writes_levels_tags_and_a_mask(predict, tmp_path):
+    images = [blotches(48, 64, seed) // 4 for seed in range(8)]
+    for image in images:
+        image[:24, :32] = 250
+    labeler = RegionLabeler(features="filters").fit(images, [[("lamp", 0, 0, 32, 24)]] * 8)
+    report = label_files(labeler, "a.png", "out", outputs=Outputs(overlay=True, probabilities=True))
+    expected = labeler.predict("a.png")
+    assert not report.failures
+    assert json.loads((tmp_path / "out/a.json").read_text()) == {
+        "levels": expected.levels,
+        "tags": expected.tags,
+    }
+    np.testing.assert_array_equal(Image.open("out/a.png"), expected.mask)
+    assert (tmp_path / "out/classes.txt").read_text() == "background\nlamp\n"

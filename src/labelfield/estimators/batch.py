@@ -16,6 +16,7 @@ from labelfield.data.outputs.folder import Entry, OutputFolder, digest_of
 from labelfield.data.outputs.names import distinct_stems
 from labelfield.data.outputs.request import Outputs
 from labelfield.data.outputs.summaries import check_class_list, write_class_list, write_summaries
+from labelfield.data.rasters.arrays import parse_axes
 from labelfield.data.scores import ScoreFolder
 from labelfield.data.tiles import cut_tiles
 from labelfield.errors import InputError
@@ -27,6 +28,7 @@ from labelfield.runtime.tasks import job_count, map_tasks
 PathLike = str | os.PathLike[str]
 
 _MOST_TILES_IN_ONE_TASK = 16
+_LONGEST_STEM = 255 - len(".geojson")
 
 
 @dataclass
@@ -68,6 +70,7 @@ def label_files(
         raise InputError(
             f"the model was trained with {model.score_count} --scores, but got {len(score_folders)}"
         )
+    axes = parse_axes(axes) if axes else None
     settings = digest_of(_fingerprint(model), outputs, axes)
     report = BatchReport()
     jobs = list(_plan(images, score_folders, settings, report))
@@ -121,6 +124,8 @@ def _plan(
         )
     for image, stem in zip(images, stems, strict=True):
         try:
+            if len(os.fsencode(stem)) > _LONGEST_STEM:
+                raise InputError(f"{image}: its outputs' names would be too long; shorten it")
             # Scores go by the longer name too, as one file cannot be right for two images.
             files = [image.absolute(), *(folder.find(stem).absolute() for folder in score_folders)]
             stamps = [(str(file), (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
