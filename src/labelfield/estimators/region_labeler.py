@@ -26,7 +26,6 @@ from labelfield.models.quadtree.first_order import Learner
 from labelfield.models.quadtree.fisher_classifiers import FisherLearner
 from labelfield.models.quadtree.hierarchy import build_hierarchy
 from labelfield.models.quadtree.loss import RegionEvaluation, classes_present, evaluate_labels
-from labelfield.models.quadtree.outlines import OutlineSettings
 from labelfield.models.quadtree.training import Boxed, QuadtreeRecipe, fit_quadtree_model
 from labelfield.models.quadtree.weights import WeightSettings
 from labelfield.regions.quadtree import Quadtree
@@ -171,8 +170,8 @@ class RegionLabeler(Estimator):
         weights = replace(
             _PAPER_WEIGHTS if is_paper else WeightSettings(), multiple_weight=self.multiple_weight
         )
-        pixels = Recipe(GridSettings(features), rgb_bands=scaling.rgb_bands)
-        outlines = OutlineSettings(pixels if self.crf else replace(pixels, crf=None))
+        pixels = Recipe(GridSettings(features), contexts=(1,), rgb_bands=scaling.rgb_bands)
+        outlines = pixels if self.crf else replace(pixels, crf=None)
         has_outlines = self.outlines and not is_paper
         return QuadtreeRecipe(
             tree, hierarchy, scaling, learners, is_paper, weights, outlines if has_outlines else None

@@ -18,6 +18,7 @@ import numpy as np
 from labelfield.inference.softmax import softmax
 from labelfield.runtime.compiled import kernel
 from labelfield.runtime.records import stored_as
+from labelfield.runtime.tasks import workers
 
 _NEGLIGIBLE = 1e-6
 """Posteriors below this are left out of the statistics. Most are."""
@@ -89,7 +90,8 @@ def fit_vocabulary(descriptors: np.ndarray, dimensions: int, gaussians: int, see
     mixture = GaussianMixture(
         gaussians, covariance_type="diag", reg_covar=1e-4, max_iter=30, random_state=seed
     )
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # A rough fit serves as well.
+    # A rough fit serves as well as a converged one.
+    with workers(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         mixture.fit((descriptors - centre) @ axes)
     fitted = np.maximum(mixture.weights_, 1e-6), mixture.means_, np.sqrt(mixture.covariances_)
     return Vocabulary(centre, axes, *(np.ascontiguousarray(array, np.float32) for array in fitted))

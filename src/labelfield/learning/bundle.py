@@ -64,7 +64,7 @@ def minimise_risk(
         risk, slope = oracle(query)
         if np.shape(slope) != (dimension,) or not np.isfinite(risk + np.sum(slope)):
             raise InputError(f"oracle: expected a finite risk and {dimension} finite derivatives")
-        objective = regularisation / 2 * query @ query + risk
+        objective = float(regularisation / 2 * query @ query + risk)
         if objective < upper:
             upper, best = objective, query
 
@@ -90,14 +90,13 @@ def _solve_dual(slopes: np.ndarray, offsets: np.ndarray, regularisation: float) 
     Completing the square turns this into finding the point of a convex hull that is nearest to the
     origin, which non-negative least squares solves exactly (Lawson and Hanson, 1974).
     """
-    from scipy.linalg import cholesky, solve_triangular
     from scipy.optimize import nnls
 
     gram = slopes @ slopes.T / regularisation
     # Planes may be linearly dependent. Any α on the simplex gives a true bound, so a ridge is safe.
     gram[np.diag_indices_from(gram)] += 1e-10 * gram.diagonal() + 1e-12
-    factor = cholesky(gram)
-    corners = factor - solve_triangular(factor, offsets - offsets.max(), trans="T")[:, None]
+    factor = np.linalg.cholesky(gram)
+    corners = factor.T - np.linalg.solve(factor, offsets - offsets.max())[:, None]
     corners /= np.linalg.norm(corners, axis=0).min()
     system = np.vstack([corners, np.ones(len(offsets))])
     shares, _ = nnls(system, np.append(np.zeros(len(offsets)), 1), maxiter=30 * len(offsets))

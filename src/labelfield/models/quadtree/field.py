@@ -71,7 +71,7 @@ class QuadtreeField:
 
     def joint_features(self, evidence: Evidence, labels: np.ndarray) -> np.ndarray:
         """Φ of eq. 3 and 6, summed over the images, so that their total score is `weights` · Φ."""
-        images, nodes = np.indices(labels.shape, sparse=True)
+        images, nodes = np.arange(len(labels))[:, None], np.arange(len(self.tree))
         depth, _, label_count = self.node_weights.shape
         slots = (self.tree.levels * label_count + labels).ravel()
         chosen = np.moveaxis(evidence.nodes[images, nodes, :, labels], -1, 0)

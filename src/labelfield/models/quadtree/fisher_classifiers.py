@@ -21,6 +21,9 @@ from labelfield.runtime.progress import track
 from labelfield.runtime.records import stored_as
 from labelfield.runtime.tasks import map_tasks
 
+DIMENSIONS, GAUSSIANS = 48, 64
+_PENALTY = 0.001
+"""The weight of the L1 norm, times the square root of the number of examples."""
 _AREA, _WIDEST = 384 * 288, 3
 """Images are described at this many pixels, and squeezed to at most this aspect ratio."""
 _VOCABULARY_IMAGES, _VOCABULARY_PATCHES = 200, 40_000
@@ -53,10 +56,6 @@ class FisherLearner:
     """Trains one classifier on whole images, one on boxes and one on single patches."""
 
     scaling: Scaling
-    dimensions: int = 48
-    gaussians: int = 64
-    penalty: float = 0.002
-    """The weight of the L1 norm, times the square root of the number of examples."""
 
     def fit(
         self, data: Dataset, tree: Quadtree, subsets: np.ndarray, rng: np.random.Generator
@@ -74,7 +73,7 @@ class FisherLearner:
         for examples in track(kinds, "Training classifiers", len(kinds)):
             owners = np.repeat(chosen, [len(found.targets) for found in examples])
             vectors, targets = map(np.concatenate, zip(*examples, strict=True))
-            penalty = self.penalty / len(vectors) ** 0.5
+            penalty = _PENALTY / len(vectors) ** 0.5
             fitted.append(fit_sparse_logistic(vectors, targets, subsets[:, owners], penalty))
         return [FisherScorer(self.scaling, vocabulary, three) for three in zip(*fitted, strict=True)]
 
@@ -83,7 +82,7 @@ class FisherLearner:
         described = map_tasks(lambda index: describe(data.samples[index].image, self.scaling), list(chosen))
         quota = min(_VOCABULARY_PATCHES // len(chosen), 1000)
         sample = np.concatenate([rng.choice(found.descriptors, quota, replace=False) for found in described])
-        return fit_vocabulary(sample, self.dimensions, self.gaussians, int(rng.integers(2**31)))
+        return fit_vocabulary(sample, DIMENSIONS, GAUSSIANS, int(rng.integers(2**31)))
 
     def _examples(
         self,

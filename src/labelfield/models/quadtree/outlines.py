@@ -1,17 +1,17 @@
-"""Learn outlines from boxes, by training the superpixel model on masks that it improves itself.
+"""Learn outlines from boxes, by training the superpixel model on masks that a draft of it draws.
 
-What lies outside every box is certainly background. A classifier trained on filled boxes therefore doubts
-those parts of a box that look like the outside, and they are cut away for the next round.
+What lies outside every box is background, and the middle of a box is nearly always its object. A draft
+learns from these two, and decides the rest of each box. The model then learns from the completed masks.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from labelfield.data.classes import Classes
+from labelfield.data.classes import UNLABELLED, Classes
 from labelfield.data.dataset import Box, Dataset, Sample
 from labelfield.data.source import ImageSource
 from labelfield.data.tiles import cut_tiles
@@ -25,22 +25,17 @@ from labelfield.runtime.tasks import map_tasks
 _IMAGES_PER_CLASS, _MOST_IMAGES = 40, 240
 _MASK_SIDE = 768
 """Masks are kept with at most this many pixels a side."""
-
-
-@dataclass(frozen=True)
-class OutlineSettings:
-    recipe: Recipe
-    thresholds: tuple[float, ...] = (0.8, 0.6)
-    """For each round of cutting, the probability against the background that a box's pixel needs to stay."""
-    least_share: float = 0.25
-    """The share of a box that always stays."""
+_MIDDLE = 0.5
+"""The axes of the ellipse in the middle of a box, as a share of its sides."""
+_LEAST_BELIEF, _LEAST_SHARE = 0.3, 0.25
+"""A box's pixel is object if it has this probability against the background, or is among the likeliest."""
 
 
 def fit_outliner(
     data: Dataset,
     classes: Classes,
     outside: Sequence[Sequence[ImageSource]],
-    settings: OutlineSettings,
+    recipe: Recipe,
     rng: np.random.Generator,
 ) -> PixelModel | None:
     """A model of `classes` (the background, then the data's), or None if the boxes show no outline."""
@@ -48,46 +43,43 @@ def fit_outliner(
 
     chosen = choose_images(data, min(_IMAGES_PER_CLASS * len(classes), _MOST_IMAGES), rng)
     samples, outside = [data.samples[index] for index in chosen], [outside[index] for index in chosen]
-    masks = [filled_boxes(sample) for sample in samples]
-    if len(set().union(*map(np.unique, masks))) < 2:
-        notices.warning("The boxes fill the images or are too small for outlines; masks will show regions.")
+    seeds = [seed_mask(sample) for sample in samples]
+    if len(set().union(*map(np.unique, seeds)) - {UNLABELLED}) < 2:
+        notices.warning("The boxes leave no background to learn outlines from, so masks will show regions")
         return None
-
-    def fit(recipe: Recipe) -> PixelModel:
-        labelled = (
-            Sample(sample.stem, sample.image, partial(stretch, mask, sample.image.shape))
-            for sample, mask in zip(samples, masks, strict=True)
-        )
-        return fit_pixel_model(Dataset(tuple(labelled), classes, "masks"), recipe, rng, outside)
-
-    for threshold in settings.thresholds:
-        draft = fit(replace(settings.recipe, contexts=(1,), folds=1))
-        cut = partial(_cut, draft, threshold, settings.least_share)
-        masks = list(map_tasks(cut, list(zip(samples, outside, strict=True)), "Finding outlines"))
-    return fit(replace(settings.recipe, contexts=(1,)))
+    draft = fit_pixel_model(with_masks(samples, seeds, classes), replace(recipe, folds=1), rng, outside)
+    jobs = list(zip(samples, outside, strict=True))
+    masks = list(map_tasks(lambda job: _completed_mask(draft, *job), jobs, "Finding outlines"))
+    return fit_pixel_model(with_masks(samples, masks, classes), recipe, rng, outside)
 
 
-def filled_boxes(sample: Sample) -> np.ndarray:
-    """The boxes as a mask, with small ones in front."""
+def with_masks(samples: Sequence[Sample], masks: Sequence[np.ndarray], classes: Classes) -> Dataset:
+    """The samples' images, labelled by masks that may be coarser than they are."""
+    labelled = (
+        Sample(sample.stem, sample.image, partial(stretch, mask, sample.image.shape))
+        for sample, mask in zip(samples, masks, strict=True)
+    )
+    return Dataset(tuple(labelled), classes, "masks")
+
+
+def seed_mask(sample: Sample) -> np.ndarray:
+    """Background outside the boxes, each one's class in its middle, and the rest unlabelled."""
     mask = np.zeros(_mask_shape(sample), np.uint8)
     for box, inside in _back_to_front(sample):
-        mask[inside] = 1 + box.label
+        down, across = (np.linspace(-1, 1, 2 * length + 1)[1::2] for length in mask[inside].shape)
+        radii = np.hypot(down[:, None], across)
+        mask[inside] = np.where(radii <= max(_MIDDLE, radii.min()), 1 + box.label, UNLABELLED)
     return mask
 
 
-def _cut(
-    draft: PixelModel, threshold: float, least_share: float, job: tuple[Sample, Sequence[ImageSource]]
-) -> np.ndarray:
+def _completed_mask(draft: PixelModel, sample: Sample, outside: Sequence[ImageSource]) -> np.ndarray:
     """Give each pixel of a box to the likeliest class whose box it is in, or to the background."""
-    sample, outside = job
     mask, best = np.zeros(_mask_shape(sample), np.uint8), np.zeros(_mask_shape(sample), np.float32)
-    if not sample.boxes:
-        return mask
     probabilities = _probabilities(draft, sample, outside)
     for box, inside in _back_to_front(sample):
         own, background = probabilities[*inside, 1 + box.label], probabilities[*inside, 0]
         belief = own / (own + background + 1e-12)
-        kept = (belief >= min(threshold, np.quantile(belief, 1 - least_share))) & (own >= best[inside])
+        kept = (belief >= min(_LEAST_BELIEF, np.quantile(belief, 1 - _LEAST_SHARE))) & (own >= best[inside])
         mask[inside][kept], best[inside][kept] = 1 + box.label, own[kept]
     return mask
 

@@ -11,6 +11,7 @@ from labelfield.data.dataset import Dataset
 from labelfield.data.source import ImageSource
 from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
+from labelfield.models.mixture.recipe import Recipe
 from labelfield.models.quadtree.field import unlearned_field
 from labelfield.models.quadtree.first_order import (
     Learner,
@@ -23,7 +24,7 @@ from labelfield.models.quadtree.first_order import (
 from labelfield.models.quadtree.hierarchy import BACKGROUND, Hierarchy
 from labelfield.models.quadtree.loss import classes_present
 from labelfield.models.quadtree.model import QuadtreeModel
-from labelfield.models.quadtree.outlines import OutlineSettings, fit_outliner
+from labelfield.models.quadtree.outlines import fit_outliner
 from labelfield.models.quadtree.outside import POOLINGS
 from labelfield.models.quadtree.weights import Scored, WeightSettings, learn_weights
 from labelfield.regions.quadtree import Quadtree
@@ -49,7 +50,8 @@ class QuadtreeRecipe:
     learners: Sequence[Learner]
     logarithmic: bool
     weights: WeightSettings
-    outlines: OutlineSettings | None
+    outlines: Recipe | None
+    """Of the superpixel model."""
 
 
 def fit_quadtree_model(
@@ -70,7 +72,7 @@ def fit_quadtree_model(
     field, history = learn_weights(field, scored, checked, recipe.weights, rng)
 
     classes = mask_classes(data.classes)
-    outliner = recipe.outlines and fit_outliner(data, classes, outside, recipe.outlines, rng)
+    outliner = fit_outliner(data, classes, outside, recipe.outlines, rng) if recipe.outlines else None
     return QuadtreeModel(classes, recipe.scaling, scorers, len(outside[0]), field, history, outliner)
 
 
