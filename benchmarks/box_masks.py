@@ -1,0 +1,65 @@
+"""Masks learned from Corel's boxes, against the same superpixel model trained on filled boxes."""
+
+import argparse
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import labelfield
+from labelfield.data.classes import UNLABELLED
+from labelfield.estimators.tiled import label_image
+
+
+def filled_boxes(sample):
+    mask = np.zeros(sample.image.shape[:2], np.uint8)
+    for label, *corners in sample.boxes:
+        x0, y0, x1, y1 = map(round, corners)
+        mask[y0:y1, x0:x1] = 1 + label
+    return mask
+
+
+def print_row(title, masks, names, test):
+    truth = np.concatenate([sample.read_mask().ravel() for sample in test.samples])
+    found = np.concatenate([mask.ravel() for mask in masks])[truth != UNLABELLED]
+    truth = truth[truth != UNLABELLED]
+    pairs = [(truth == test.classes.names.index(name), found == names.index(name)) for name in names[1:]]
+    ious = [100 * np.sum(true & said) / np.sum(true | said) for true, said in pairs]
+    print(f"| {title} | {' | '.join(f'{iou:.1f}' for iou in ious)} | {np.mean(ious):.1f} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of data sets; corel is used")
+    parser.add_argument("--features", default="pretrained")
+    arguments = parser.parse_args()
+    corel = arguments.data / "corel"
+    train = labelfield.load_dataset(corel / "train/images", labels=corel / "boxes")
+    test = labelfield.load_dataset(corel, split="test")
+    images = [sample.image for sample in test.samples]
+
+    labeler = labelfield.RegionLabeler(features=arguments.features).fit(train)
+    names = labeler.classes_
+    print(f"Training took {time.process_time():.0f} s of CPU\n")
+    print(f"| IoU on test | {' | '.join(names[1:])} | mean |\n{'|---' * (1 + len(names))}|")
+    filled = labelfield.Segmenter(features=arguments.features, contexts=1).fit(
+        [sample.image for sample in train.samples], list(map(filled_boxes, train.samples)), classes=names
+    )
+
+    def with_tree(outliner):
+        model = replace(labeler.model_, outliner=outliner)
+        return [label_image(model.label(image).pixels, image).labels for image in images]
+
+    def alone(outliner):
+        return [label_image(outliner, image).labels for image in images]
+
+    print_row("Masks from boxes", with_tree(labeler.model_.outliner), names, test)
+    print_row("without the tree's cue", alone(labeler.model_.outliner), names, test)
+    print_row("Trained on filled boxes", with_tree(filled.model_), names, test)
+    print_row("without the tree's cue", alone(filled.model_), names, test)
+    print_row("The finest regions, painted", with_tree(None), names, test)
+
+
+if __name__ == "__main__":
+    main()

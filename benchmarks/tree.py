@@ -1,0 +1,51 @@
+"""Time `max_sum` against warm PGMax on the paper's trees: 85 nodes and 22 labels.
+
+PGMax gets the same help from the hierarchy (only the allowed pairs of labels are listed), the fewest
+sweeps that are exact, and the whole batch in one compiled call. Our time includes checking the input.
+"""
+
+import argparse
+import subprocess
+import tempfile
+import timeit
+from pathlib import Path
+
+import numpy as np
+
+from labelfield.inference.tree import max_sum
+from labelfield.models.quadtree.hierarchy import build_hierarchy
+from labelfield.regions.quadtree import Quadtree
+
+TREES = 256
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("python", help="an interpreter with pgmax==0.6.1 and jax==0.4.30")
+    python = parser.parse_args().python
+    rng, tree, hierarchy = np.random.default_rng(0), Quadtree(), build_hierarchy(list(map(str, range(20))))
+    unary, agreement = rng.standard_normal((2, TREES, len(tree), len(hierarchy)), np.float32)
+    unary[..., -1] -= 1  # Or else "multiple", which allows everything below it, would always win.
+    problem = {
+        "unary": unary,
+        "agreement": agreement,
+        "parents": tree.parents,
+        "narrower": hierarchy.narrower,
+    }
+
+    with tempfile.TemporaryDirectory() as folder:
+        given, returned = Path(folder, "problem.npz"), Path(folder, "result.npz")
+        np.savez(given, sweeps=2 * (tree.depth - 1), **problem)
+        subprocess.run([python, Path(__file__).with_name("tree_pgmax.py"), given, returned], check=True)
+        theirs = dict(np.load(returned))
+    labels = max_sum(**problem)
+    seconds = min(timeit.repeat(lambda: max_sum(**problem), number=1, repeat=200))
+    print("| trees | ours, µs a tree | PGMax, µs a tree | ratio | equal labels |\n" + "|---" * 5 + "|")
+    print(
+        f"| {TREES} | {1e6 * seconds / TREES:.2f} | {1e6 * theirs['seconds'] / TREES:.0f} "
+        f"| {theirs['seconds'] / seconds:.0f}x | {np.mean(labels == theirs['labels']):.2%} |"
+    )
+
+
+if __name__ == "__main__":
+    main()
