@@ -12,7 +12,7 @@ from labelfield.errors import InputError
 from labelfield.estimators.base import Estimator
 from labelfield.estimators.evaluation import Evaluation, evaluate_pixels
 from labelfield.estimators.outside import scores_for_image, scores_for_samples
-from labelfield.estimators.presets import PRESETS
+from labelfield.estimators.presets import OBJECTIVES, PRESETS
 from labelfield.estimators.tiled import label_image
 from labelfield.learning.metrics import Agreement
 from labelfield.models.labelling import Labelling
@@ -37,6 +37,8 @@ class Segmenter(Estimator):
     """False labels each superpixel by the local classifier alone."""
     contexts: int | None = None
     """The number of contexts; None chooses it by validation."""
+    objective: str | None = None
+    """ "likelihood", "pseudo_likelihood", "contrastive_divergence" or "marginal"; None is the preset's."""
     rgb_bands: Sequence[int] | None = None
     """The one or three bands, from 0, that the backbone sees."""
     fast: bool = False
@@ -78,6 +80,14 @@ class Segmenter(Estimator):
         found = [labelling.probabilities for labelling in self._label(images, scores, probabilities=True)]
         return found if _is_batch(images) else found[0]
 
+    def label(self, image: Any, scores: Any = None, *, cache: bool = False) -> Labelling:
+        """One image's labels and probabilities together.
+
+        With `cache`, the backbone's features are kept on disk, for this or the next model to reuse.
+        """
+        [labelling] = self._label([image], [scores], probabilities=True, cache=cache)
+        return labelling
+
     def evaluate(self, images: Any, masks: Any = None, *, scores: Any = None) -> Evaluation:
         """Accuracy, IoU and confusion on labelled images, given as for `fit`. Classes match by name."""
         from labelfield.data.loading import as_dataset
@@ -106,7 +116,9 @@ class Segmenter(Estimator):
             )
         return "\n".join(lines)
 
-    def _label(self, images: Any, scores: Any, probabilities: bool) -> Iterator[Labelling]:
+    def _label(
+        self, images: Any, scores: Any, probabilities: bool, cache: bool = False
+    ) -> Iterator[Labelling]:
         model = self.model_
         if not _is_batch(images):
             images, scores = [images], [scores]
@@ -118,7 +130,7 @@ class Segmenter(Estimator):
         def label(index: int) -> Labelling:
             source = with_bands(open_image(images[index], f"image {index}"), model.bands)
             outside = scores_for_image(scores[index], source, len(model.classes))
-            return label_image(model, source, scores=outside, probabilities=probabilities)
+            return label_image(model, source, scores=outside, probabilities=probabilities, cache=cache)
 
         return map_tasks(label, range(len(images)), "Labelling images" if len(images) > 1 else None)
 
@@ -129,6 +141,10 @@ class Segmenter(Estimator):
         if self.contexts is not None and self.contexts < 1:
             raise InputError(f"contexts: expected 1 or more, got {self.contexts}")
         recipe = PRESETS[self.preset]
+        if self.objective is not None and recipe.crf is not None:
+            if self.objective not in OBJECTIVES:
+                raise InputError(f"no objective {self.objective!r}; choose from: {', '.join(OBJECTIVES)}")
+            recipe = replace(recipe, crf=replace(recipe.crf, objective=OBJECTIVES[self.objective]))
         if self.preset is None:
             features = self.features or ("filters" if has_scores else "pretrained")
             recipe = replace(recipe, describer=GridSettings(os.fspath(features), self.fast))
@@ -140,6 +156,7 @@ class Segmenter(Estimator):
             recipe,
             crf=recipe.crf if self.crf else None,
             contexts=recipe.contexts if self.contexts is None else (self.contexts,),
+            mirror=recipe.mirror and self.validate,
             folds=recipe.folds if self.validate else 1,
             rgb_bands=None if self.rgb_bands is None else tuple(self.rgb_bands),
         )

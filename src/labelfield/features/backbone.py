@@ -50,18 +50,20 @@ class Backbone:
 
     def feature_maps(self, rgb: np.ndarray, *, cache: bool = False) -> list[np.ndarray]:
         """Float32 maps (rows, columns, width) that span 8-bit `rgb`, from shallow layers to the last."""
-        if not cache:
-            return self.load()(rgb)
-        halves = cached(self.checksum, rgb, lambda: [_to_half(found) for found in self.load()(rgb)])
-        return [_from_half(half) for half in halves]
+
+        def compute() -> list[np.ndarray]:
+            return [_to_half(found) for found in self.load()(rgb)]
+
+        # Rounded either way, so that the cache never changes a result.
+        return [_from_half(half) for half in (cached(self.checksum, rgb, compute) if cache else compute())]
 
     def load(self) -> networks.Network:
         """The network with exactly these weights; `InputError` if they cannot be had."""
         with _loading:
             if not _load_assembled(self.checksum) and Backbone.open(self.name).checksum != self.checksum:
                 raise InputError(
-                    f"{self.name}: not the weights that the model was trained with (SHA-256 {self.checksum}); "
-                    "give those with --features PATH"
+                    f"{self.name}: not the weights that the model was trained with "
+                    f"(SHA-256 {self.checksum}); give those with --features PATH"
                 )
             return _loaded[self.checksum]
 
@@ -92,8 +94,8 @@ def _download() -> Path:
         return Path(hf_hub_download(PRETRAINED, _WEIGHTS))
     except Exception as error:  # The hub passes on its HTTP client's errors too.
         raise InputError(
-            f"{PRETRAINED}: not cached, and the download failed ({type(error).__name__}). Give a local folder "
-            f"that holds its {_WEIGHTS} with --features PATH, or train with --features filters"
+            f"{PRETRAINED}: not cached, and the download failed ({type(error).__name__}). Give a local "
+            f"folder that holds its {_WEIGHTS} with --features PATH, or train with --features filters"
         ) from error
 
 

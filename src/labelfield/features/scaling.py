@@ -63,8 +63,9 @@ class Scaling:
         too_bright = np.median(magnitudes) > _RANGE_TOLERANCE * brightest
         if too_bright or 0 < magnitudes.max() < dimmest / _RANGE_TOLERANCE:
             raise InputError(
-                f"{source.name}: its values run from {sample.min():.4g} to {sample.max():.4g}, but the model was "
-                f"trained on a range of {self.low.min():.4g} to {self.high.max():.4g}; convert it to those units"
+                f"{source.name}: its values run from {sample.min():.4g} to {sample.max():.4g}, but the "
+                f"model was trained on a range of {self.low.min():.4g} to {self.high.max():.4g}; "
+                "convert it to those units"
             )
 
     def apply(self, pixels: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A backbone's tokens at the working scale, reduced to their principal components."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import cv2
@@ -17,7 +17,7 @@ _INPUT_PITCH = 14
 """The backbone's input is scaled so that a token's pitch becomes this many pixels."""
 # Attention costs the square of the token count, so larger grids are cut up.
 _MOST_TOKENS, _TILE_SIDE, _TILE_MARGIN = 1100, 28, 1
-_WIDTHS = (32, 32, 64, 96)
+_WIDTHS = (48, 64, 128, 128)
 """The components kept of the last four maps. Early layers place edges, and late ones know objects."""
 
 
@@ -33,9 +33,12 @@ class Tokens:
         """These tokens with components fitted to what `sample` gave for some images."""
         layers = [np.concatenate(layer) for layer in zip(*samples, strict=True)]
         widths = zip(layers, _WIDTHS[-len(layers) :], strict=True)
-        return Tokens(
-            self.backbone, self.pitch, tuple(map_tasks(lambda pair: Projection.fit(*pair), list(widths)))
-        )
+        return replace(self, projections=tuple(map_tasks(lambda pair: _components(*pair), list(widths))))
+
+    @property
+    def width(self) -> int:
+        """The number of components in all the maps together."""
+        return sum(len(projection.offset) for projection in self.projections)
 
     def sample(self, rgb: np.ndarray, count: int) -> list[np.ndarray]:
         """Up to `count` unreduced tokens from each layer."""
@@ -66,6 +69,13 @@ class Tokens:
         if self.projections:
             layers = [project(layer) for project, layer in zip(self.projections, layers, strict=True)]
         return [_resized(layer, tile.window.shape) for layer in layers]
+
+
+def _components(tokens: np.ndarray, width: int) -> Projection:
+    """Principal components, scaled to a mean square of one."""
+    projection = Projection.fit(tokens, width)
+    spread = np.float32(max(projection(tokens[None]).std(), 1e-2))
+    return Projection(projection.matrix / spread, projection.offset / spread)
 
 
 def _resized(layer: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

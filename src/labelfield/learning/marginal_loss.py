@@ -9,8 +9,13 @@ from labelfield.inference.potentials import Gradient, Potentials
 def marginal_loss(
     potentials: Potentials, targets: np.ndarray, rng: np.random.Generator
 ) -> tuple[float, Gradient]:
-    """The cross entropy from `targets` (N, L) to the marginals. A node with no target is hidden."""
+    """How far the marginals q are from `targets` (N, L). A node with no target is hidden.
+
+    The loss is 2 · (1 − √q), which unlike −log q is bounded (Zhang and Sabuncu, 2018): a region that no
+    smoothing could mend must not frighten the CRF out of smoothing the rest.
+    """
     history = unroll(potentials)
     marginals = history[-1][:, : targets.shape[1]]
-    by_scores = marginals * targets.sum(axis=1, keepdims=True) - targets
-    return -float(np.vdot(targets, np.log(marginals))), backpropagate(potentials, history, by_scores)
+    pulls = targets * np.sqrt(marginals)
+    by_scores = marginals * pulls.sum(axis=1, keepdims=True) - pulls
+    return 2 * float((targets - pulls).sum(dtype=np.float64)), backpropagate(potentials, history, by_scores)

@@ -21,6 +21,8 @@ class MlpSettings:
     """The precision of the Gaussian prior on the weights, against the mean loss."""
     noise: float = 0.0
     """The deviation of Gaussian noise added to the standardised inputs while training."""
+    prescaled: int = 0
+    """How many of the first inputs keep their scale, so that the prior favours the larger ones."""
 
 
 @stored_as("mlp")
@@ -64,6 +66,7 @@ def fit_mlp(
     centre, spread = typical.mean(axis=0), typical.std(axis=0)
     # A feature that barely varies must not be blown up to the size of the others.
     scale = 1 / np.maximum(spread, max(0.05 * float(np.median(spread)), 1e-6))
+    scale[: settings.prescaled] = 1
     noise = settings.noise * rng.standard_normal((2 * settings.batch, inputs.shape[1]), np.float32)
 
     mlp = _random_mlp(inputs.shape[1], settings.hidden, targets.shape[1], rng)

@@ -28,10 +28,12 @@ class BoundaryAttraction:
 @stored_as("kernel_attraction")
 @dataclass(frozen=True)
 class KernelAttraction:
-    """A sum of exponential kernels: Σ_k exp(log_strengths[k] − Σ_f decays[k, f] · cues[f])."""
+    """A sum of exponential kernels: Σ_k exp(log_strengths[k] − Σ_f decays[k, f] · (cues[f] − typical[f]))."""
 
     log_strengths: np.ndarray
     decays: np.ndarray
+    typical: np.ndarray
+    """Usual values of the cues. Measuring from them lets strengths and decays be learned independently."""
 
     @property
     def parameters(self) -> list[np.ndarray]:
@@ -43,11 +45,12 @@ class KernelAttraction:
     def gradients(self, cues: np.ndarray, by_attraction: np.ndarray) -> list[np.ndarray]:
         """Derivatives by the `parameters`, from those by each edge's attraction."""
         by_exponent = self._kernels(cues) * by_attraction
-        return [by_exponent.sum(axis=1), -by_exponent @ cues.T]
+        by_strength = by_exponent.sum(axis=1)
+        return [by_strength, np.outer(by_strength, self.typical) - by_exponent @ cues.T]
 
     def _kernels(self, cues: np.ndarray) -> np.ndarray:
         exponents = -self.decays @ cues
-        exponents += self.log_strengths[:, None]
+        exponents += (self.log_strengths + self.decays @ self.typical)[:, None]
         return np.exp(exponents.clip(-20, 3, out=exponents), out=exponents)
 
 

@@ -29,19 +29,19 @@ class CrfSettings:
     objective: Objective = marginal_loss
     exponents: tuple[float, ...] = ()
     """Exponents of eq. 5's boundary term to choose from. With none, attractions are learned kernels."""
-    steps: int = 80
+    steps: int = 60
     batch: int = 2
-    rate: float = 0.06
-    rates: tuple[float, float, float, float] = (0.5, 0.5, 0.5, 0.02)
+    rate: float = 0.1
+    rates: tuple[float, float, float, float] = (0.3, 0.3, 0.1, 0.004)
     """Of alpha, beta, the bias and theta, against `rate`. Zero leaves one as it starts."""
-    prior: float = 1e-3
+    prior: float = 3e-3
     """The precision of the prior around the starting weights, against the mean loss."""
 
 
 def starting_crfs(
-    settings: CrfSettings, log_shares: np.ndarray, sources: int, cues: Sequence[int]
+    settings: CrfSettings, log_shares: np.ndarray, sources: int, cues: Sequence[np.ndarray]
 ) -> list[Crf]:
-    """The untrained CRFs to choose from, for edge sets with these numbers of `cues`."""
+    """The untrained CRFs to choose from, for edge sets whose cues are typically these."""
     contexts, labels = log_shares.shape
     choices: list[tuple[Attraction, ...]] = [
         (BoundaryAttraction(exponent),) * len(cues) for exponent in settings.exponents
@@ -60,12 +60,13 @@ def starting_crfs(
     ]
 
 
-def _cautious_kernels(cues: int) -> KernelAttraction:
-    decays = np.zeros((2, cues), np.float32)
-    decays[:, 0] = 0.3
-    decays[0, 2:] = [3, 1, 1, 0.5, 0.5][: cues - 2]
-    decays[1, 2:] = [0.5, 0.5, 0.5, 2, 2][: cues - 2]
-    return KernelAttraction(np.full(2, K("ls", -1.0), np.float32), decays)
+def _cautious_kernels(typical: np.ndarray) -> KernelAttraction:
+    if K("verbose", 0):
+        print(typical)
+    decays = np.float32(K("dec", [[0, 0, 3.5, 1, 0.5, 0.3, 0.3], [0, 0, 1, 0.3, 0.3, 1, 1]]))[
+        :, : len(typical)
+    ].copy()
+    return KernelAttraction(np.float32(K("ls", (-0.7, -2))) - decays @ typical, decays, typical)
 
 
 def fit_crf(start: Crf, examples: Sequence[Example], settings: CrfSettings, rng: np.random.Generator) -> Crf:
@@ -81,12 +82,11 @@ def fit_crf(start: Crf, examples: Sequence[Example], settings: CrfSettings, rng:
         batch = [examples[index] for index in order[step * settings.batch : (step + 1) * settings.batch]]
         task = partial(_example_gradients, crf, settings.objective)
         found = list(map_tasks(task, list(zip(batch, rng.spawn(len(batch)), strict=True))))
-        adam.step(
-            [
-                sum(gradients) / mass + settings.prior * (now - before)
-                for now, before, *gradients in zip(crf.parameters, start.parameters, *found, strict=True)
-            ]
-        )
+        gradients_with_prior = [
+            sum(gradients) / mass + settings.prior * (now - before)
+            for now, before, *gradients in zip(crf.parameters, start.parameters, *found, strict=True)
+        ]
+        adam.step(gradients_with_prior)
     return crf
 
 

@@ -23,6 +23,11 @@ class PixelCues(NamedTuple):
     appearance: np.ndarray
     """(n, F): the finest filters at the pixel."""
 
+    @property
+    def cells(self) -> np.ndarray:
+        """(n,): the grid cell that each pixel lies in."""
+        return self.nodes[:, _AROUND // 2]
+
 
 @dataclass(frozen=True)
 class Detail:
@@ -44,8 +49,12 @@ class Detail:
     def at(self, rows: np.ndarray, columns: np.ndarray) -> PixelCues:
         places = ((np.column_stack([rows, columns]) + 0.5) / self.colours.shape[:2]).astype(np.float32)
         own = self.colours[rows, columns]
-        maps = self.maps
-        appearance = np.hstack([own, sample([*maps.colours[1:3], *maps.shapes[:2]], places)])
+        near, wide, shapes = (
+            sample(maps, places)
+            for maps in (self.maps.colours[1:2], self.maps.colours[2:3], self.maps.shapes[:2])
+        )
+        # Contrasts only: from absolute colours, the correction would learn the training images by heart.
+        appearance = np.hstack([own - wide, near - wide, shapes])
         return PixelCues(
             *_weigh_nodes(
                 places,

@@ -1,7 +1,8 @@
 """The per-patch work of training: first a sample of rows, then held-out fields. Both run on any worker."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from labelfield.models.mixture.model import classifier_inputs, make_field, pool_
 from labelfield.models.mixture.scene import Describer, Scene
 from labelfield.models.mixture.survey import Patch
 from labelfield.regions.pooling import count_labels
+
+Table = TypeVar("Table", bound=tuple[Any, ...])
 
 _BLOCKS = 4
 
@@ -34,6 +37,7 @@ class PixelSample(NamedTuple):
     weights: np.ndarray
     """How many pixels each stands for."""
     nodes: np.ndarray
+    folds: np.ndarray
     held_out: np.ndarray
     """False where the classifier had to see the label, because the class has too few others."""
     cues: PixelCues | None
@@ -91,19 +95,33 @@ class PatchReader:
         labels, nodes, detail = mask[at], scene.superpixels[at], scene.detail
         held_out = ~fit.seen[folds[nodes], labels]
         pixels = PixelSample(
-            labels, multiples, nodes, held_out, detail and detail.at(*at), [scores[at] for scores in outside]
+            labels,
+            multiples,
+            nodes,
+            folds[nodes],
+            held_out,
+            detail and detail.at(*at),
+            [scores[at] for scores in outside],
         )
         targets = self._count(scene, mask) * self.class_weights
         return HeldOut(field, targets, scene.centres, mask.shape, detail and detail.grid, pixels)
 
     def _describe(self, patch: Patch) -> tuple[Scene, np.ndarray, list[np.ndarray]]:
         pixels = patch.read_pixels()
-        outside = [scores.read(patch.tile.window) for scores in patch.scores]
-        return self.describer.describe(pixels, self.scaling, cache=True), patch.read_mask(pixels), outside
+        scene = self.describer.describe(pixels, self.scaling, cache=True)
+        return scene, patch.read_mask(pixels), patch.read_scores()
 
     def _count(self, scene: Scene, mask: np.ndarray) -> np.ndarray:
         return count_labels(mask, scene.superpixels, len(scene.centres), len(self.class_weights))
 
     def _folds(self, job: Job, scene: Scene) -> np.ndarray:
         down, across = (scene.centres * (_BLOCKS * self.by_blocks)).astype(np.intp).T
+        if job.patch.mirrored and self.by_blocks:
+            across = _BLOCKS - 1 - across
         return (job.number + 2 * down + across) % self.folds
+
+
+def concatenate(tables: Sequence[Table]) -> Table:
+    """Join named tuples of arrays, field by field."""
+    columns = (None if parts[0] is None else np.concatenate(parts) for parts in zip(*tables, strict=True))
+    return type(tables[0])(*columns)

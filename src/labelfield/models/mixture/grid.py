@@ -19,7 +19,7 @@ from labelfield.regions.links import NEIGHBOURS, RINGS, link
 from labelfield.regions.pooling import centroids, pool, sample
 from labelfield.regions.slic import grid_shape, slic
 from labelfield.runtime.knob import K
-from labelfield.runtime.lanes import padded
+from labelfield.runtime.lanes import LANES, padded
 from labelfield.runtime.records import stored_as
 from labelfield.runtime.tasks import map_tasks
 
@@ -29,6 +29,10 @@ _TILE_NODES, _MARGIN_NODES, _LARGEST_TILE = 224, 12, 2048
 _MOST_COLOURS = 16
 _SAMPLED_PATCHES, _SAMPLED_TOKENS, _SAMPLED_COLOURS = 16, 4000, 4096
 _ENERGY_FLOOR = np.float32(0.02)
+_CONTEXT_WIDTH, _LINK_WIDTH = 32, 24
+"""How many of the tokens' leading components describe a superpixel's surroundings, and weigh its links."""
+_TEXTURE_COLUMNS = [0, 1, 4, 5, 6, 7, 10, 11, 30, 31, 32, 33, 34, 35, 40, 41]
+"""The energies that weigh links: most of the two finest levels', and the finest texture."""
 
 
 @stored_as("grid_describer")
@@ -47,6 +51,10 @@ class GridDescriber:
     def tile_margin(self) -> int:
         return min(round(_MARGIN_NODES * self.size), _LARGEST_TILE // 8)
 
+    @property
+    def prescaled(self) -> int:
+        return self.tokens.width if self.tokens else 0
+
     def superpixel_count(self, shape: tuple[int, ...]) -> float:
         return math.prod(grid_shape(shape, self.size))
 
@@ -59,7 +67,7 @@ class GridDescriber:
         maps = filter_bank(working)
         smooth = cv2.GaussianBlur(np.ascontiguousarray(working[..., :3]), (3, 3), K("blur", 0.6))
         grid = grid_shape(working.shape, self.size / shrink)
-        superpixels, count = slic(smooth, self.size / shrink, K("compact", 0.4)), math.prod(grid)
+        superpixels, count = slic(smooth, self.size / shrink, K("compact", 0.3)), math.prod(grid)
         centres = _centres(superpixels, grid)
 
         own_colours, own_shapes, own_energies = (
@@ -67,18 +75,18 @@ class GridDescriber:
         )
         energies = np.hstack([own_energies, sample(maps.energies[1:] + maps.textures, centres)])
         np.log(energies + _ENERGY_FLOOR, out=energies)
-        tokens = self.tokens.maps(scaling.rgb(pixels), cache=cache) if self.tokens else []
-        coarse = sample(maps.colours[1:] + maps.shapes[1:] + tokens, centres)
-        descriptors = np.hstack([own_colours, own_shapes, energies, coarse])
+        layers = self.tokens.maps(scaling.rgb(pixels), cache=cache) if self.tokens else []
+        surroundings = [cv2.GaussianBlur(layer[..., :_CONTEXT_WIDTH], (0, 0), 2) for layer in layers[-2:]]
+        coarse = sample(layers + surroundings + maps.colours[1:] + maps.shapes[1:], centres)
+        descriptors = np.hstack([coarse, own_colours, own_shapes, energies])
 
         embeddings = [
-            padded(own_colours[:, :8]),
-            sample([maps.colours[2][..., :8].copy()], centres),
-            energies[:, [0, 1, 4, 5, 6, 7, 10, 11, 30, 31, 32, 33, 34, 35, 40, 41]] / 4,
+            own_colours[:, :LANES],
+            sample([maps.colours[2]], centres)[:, :LANES],
+            energies[:, _TEXTURE_COLUMNS] / 4,
+            *(sample([layer[..., :_LINK_WIDTH] / 6], centres) for layer in layers[::-2]),
         ]
-        embeddings += [sample([np.ascontiguousarray(layer[..., :24])], centres) / 3 for layer in tokens[::-2]]
-        embeddings = [padded(e) for e in embeddings]
-        edges = tuple(link(grid, offsets, embeddings) for offsets in (NEIGHBOURS, RINGS))
+        edges = tuple(link(grid, offsets, list(map(padded, embeddings))) for offsets in (NEIGHBOURS, RINGS))
         if shrink > 1:
             superpixels = _resize(superpixels, colours.shape, cv2.INTER_NEAREST_EXACT)
         detail = Detail(colours, grid, centres, own_colours, maps)
@@ -98,7 +106,7 @@ class GridSettings:
         if self.features != "filters":
             coarsest = side / K("mintok", 450) ** 0.5
             pitch = min(
-                max(min(side / K("maxtok", 1000) ** 0.5, K("fine", 11)), K("pitch", 1.0) * thickness),
+                max(min(side / K("maxtok", 1000) ** 0.5, K("fine", 9)), K("pitch", 0.55) * thickness),
                 coarsest,
             )
             tokens = Tokens(Backbone.open(self.features), pitch)

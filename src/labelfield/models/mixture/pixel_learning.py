@@ -2,75 +2,93 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from labelfield.inference.softmax import log_softmax
 from labelfield.learning.metrics import confusion
-from labelfield.learning.mlp import MlpSettings, fit_mlp
-from labelfield.models.mixture.examples import HeldOut
+from labelfield.learning.mlp import Mlp, MlpSettings, average, fit_mlp
+from labelfield.models.mixture.examples import HeldOut, concatenate
 from labelfield.models.mixture.model import Estimate, PixelModel
-from labelfield.models.mixture.pixels import PixelStage, contested, pixel_inputs
+from labelfield.models.mixture.pixels import contested, pixel_inputs
 from labelfield.runtime.tasks import map_tasks
 
-_LEAST_PIXELS = 2000
+_LEAST_PIXELS, _CALIBRATION_PIXELS = 1000, 20_000
 _SHARPNESSES = np.geomspace(0.25, 2, 13, dtype=np.float32)
 
 
-def fit_pixel_stage(
-    held_out: Sequence[HeldOut],
-    marginals: Sequence[np.ndarray],
-    class_weights: np.ndarray,
-    settings: MlpSettings,
-    rng: np.random.Generator,
-) -> PixelStage:
-    """Learn the correction on the pixels that it will be asked about."""
+class Pixels(NamedTuple):
+    """The sampled pixels of all the held-out patches, with what the model says of them."""
 
-    def gather(pair: tuple[HeldOut, np.ndarray]) -> tuple[np.ndarray, ...]:
+    labels: np.ndarray
+    weights: np.ndarray
+    folds: np.ndarray
+    held_out: np.ndarray
+    local_labels: np.ndarray
+    scores: np.ndarray
+    contested: np.ndarray
+    inputs: np.ndarray
+    """The correction's inputs, for the contested pixels alone."""
+
+
+def gather_pixels(held_out: Sequence[HeldOut], marginals: Sequence[np.ndarray], blended: bool) -> Pixels:
+    """Score the sampled pixels as prediction would before any correction."""
+
+    def gather(pair: tuple[HeldOut, np.ndarray]) -> Pixels:
         example, found = pair
-        pixels, asked = example.pixels, _asked(example, found)
-        assert pixels.cues is not None
-        base, inputs = pixel_inputs(found, pixels.cues, pixels.outside)
-        targets = np.diag(class_weights)[pixels.labels] * pixels.weights[:, None]
-        return inputs[asked], targets[asked], base[asked]
+        sample = example.pixels
+        scores = np.log(found[sample.nodes] + np.float32(1e-20))
+        asked, inputs = np.zeros(len(scores), bool), scores[:0]
+        if blended and example.grid and sample.cues:
+            asked = contested(found.reshape(*example.grid, -1)).ravel()[sample.cues.cells]
+            scores[asked], inputs = (part[asked] for part in pixel_inputs(found, sample.cues, sample.outside))
+        local = example.field.local_marginals().argmax(axis=1)[sample.nodes]
+        return Pixels(
+            sample.labels, sample.weights, sample.folds, sample.held_out, local, scores, asked, inputs
+        )
 
-    if held_out[0].grid is None:
-        return PixelStage()
-    gathered = map_tasks(gather, list(zip(held_out, marginals, strict=True)))
-    inputs, targets, base = map(np.concatenate, zip(*gathered, strict=True))
-    return PixelStage(fit_mlp(inputs, targets, settings, rng, base) if len(inputs) >= _LEAST_PIXELS else None)
+    return concatenate(list(map_tasks(gather, list(zip(held_out, marginals, strict=True)))))
 
 
-def calibrate(model: PixelModel, held_out: Sequence[HeldOut], marginals: Sequence[np.ndarray]) -> PixelModel:
-    """The model with the sharpness that makes held-out labels likeliest, and its held-out estimate."""
+def fit_correction(
+    pixels: Pixels, class_weights: np.ndarray, settings: MlpSettings, rng: np.random.Generator
+) -> tuple[Mlp | None, Pixels]:
+    """Learn the correction on each half of the folds.
 
-    def gather(pair: tuple[HeldOut, np.ndarray]) -> tuple[np.ndarray, ...]:
-        example, found = pair
-        pixels = example.pixels
-        scores = np.log(found[pixels.nodes] + np.float32(1e-20))
-        if model.pixel_stage is not None and pixels.cues is not None:
-            asked = _asked(example, found)
-            scores[asked] = model.pixel_stage.scores(found, pixels.cues, pixels.outside)[asked]
-        local = example.field.local_marginals().argmax(axis=1)[pixels.nodes]
-        return tuple(column[pixels.held_out] for column in (pixels.labels, pixels.weights, local, scores))
+    Also gives the pixels, each corrected by the half that did not see it.
+    """
+    labels, base, halves = (
+        column[pixels.contested] for column in (pixels.labels, pixels.scores, pixels.folds % 2)
+    )
+    if np.bincount(halves, minlength=2).min() < _LEAST_PIXELS:
+        return None, pixels
+    weights = class_weights[labels] * pixels.weights[pixels.contested]
+    targets, rngs = np.eye(len(class_weights), dtype=np.float32)[labels] * weights[:, None], rng.spawn(2)
 
-    gathered = map_tasks(gather, list(zip(held_out, marginals, strict=True)))
-    labels, weights, local, scores = map(np.concatenate, zip(*gathered, strict=True))
+    def fit(half: int) -> Mlp:
+        return fit_mlp(pixels.inputs, targets * (halves != half)[:, None], settings, rngs[half], base)
+
+    mlps = list(map_tasks(fit, range(2), "Learning boundaries"))
+    scores = pixels.scores.copy()
+    scores[pixels.contested] += np.where(halves[:, None] == 0, *(mlp.logits(pixels.inputs) for mlp in mlps))
+    return average(mlps), pixels._replace(scores=scores)
+
+
+def calibrate(model: PixelModel, pixels: Pixels) -> PixelModel:
+    """The model with the sharpness that makes held-out labels likeliest, and with its held-out estimate."""
+    labels, weights, local, scores = (
+        column[pixels.held_out]
+        for column in (pixels.labels, pixels.weights, pixels.local_labels, pixels.scores)
+    )
     if len(np.unique(labels)) < 2:
         return model
-    some = np.arange(0, len(labels), -(-len(labels) // 20_000))
-    likelihoods = [
-        weights[some] @ log_softmax(power * scores[some])[np.arange(len(some)), labels[some]]
-        for power in _SHARPNESSES
-    ]
+    some = np.arange(0, len(labels), -(-len(labels) // _CALIBRATION_PIXELS))
+
+    def likelihood(power: np.float32) -> float:
+        return weights[some] @ log_softmax(power * scores[some])[np.arange(len(some)), labels[some]]
+
     tables = (
         confusion(labels, found, len(model.classes), weights) for found in (local, scores.argmax(axis=1))
     )
-    return replace(model, sharpness=float(_SHARPNESSES[np.argmax(likelihoods)]), estimate=Estimate(*tables))
-
-
-def _asked(example: HeldOut, marginals: np.ndarray) -> np.ndarray:
-    """Which of the sampled pixels lie in contested cells."""
-    assert example.grid is not None and example.pixels.cues is not None
-    own_cells = example.pixels.cues.nodes[:, 4]
-    return contested(marginals.reshape(*example.grid, -1)).ravel()[own_cells]
+    return replace(model, sharpness=float(max(_SHARPNESSES, key=likelihood)), estimate=Estimate(*tables))

@@ -11,7 +11,6 @@ from labelfield.learning.mlp import Mlp
 from labelfield.models.labelling import Labelling
 from labelfield.models.mixture.detail import Detail, PixelCues, blend
 from labelfield.regions.pooling import sample
-from labelfield.runtime.knob import K
 from labelfield.runtime.records import stored_as
 
 _CHUNK = 8192
@@ -60,11 +59,9 @@ def pixel_inputs(
 
 
 def contested(by_cell: np.ndarray) -> np.ndarray:
-    """Which cells of a grid of marginals (rows, columns, L) are not surrounded by one clear label."""
-    labels, around = by_cell.argmax(axis=2), np.ones((3, 3), np.uint8)
-    clear = np.take_along_axis(by_cell, labels[..., None], axis=2)[..., 0] > K("clear", 0.7)
-    marks = np.where(clear, labels, 255).astype(np.uint8)
-    return (cv2.erode(marks, around) != cv2.dilate(marks, around)) | ~clear
+    """Which cells of a grid of marginals (rows, columns, L) have a neighbour with another label."""
+    labels = by_cell.argmax(axis=2).astype(np.uint8)
+    return cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
 
 
 def _interpolate(by_cell: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -34,6 +34,10 @@ class Describer(Protocol):
     @property
     def tile_margin(self) -> int: ...
 
+    @property
+    def prescaled(self) -> int:
+        """How many of the first descriptors come at the scale that the classifier should see."""
+
     def superpixel_count(self, shape: tuple[int, ...]) -> float:
         """About how many superpixels an image of this shape gets."""
 

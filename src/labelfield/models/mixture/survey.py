@@ -22,17 +22,25 @@ class Patch(NamedTuple):
     sample: Sample
     tile: Tile
     scores: Sequence[ImageSource] = ()
+    mirrored: bool = False
 
     def read_pixels(self) -> np.ndarray:
-        return self.sample.image.read(self.tile.window)
+        return self._facing(self.sample.image.read(self.tile.window))
+
+    def read_scores(self) -> list[np.ndarray]:
+        return [self._facing(scores.read(self.tile.window)) for scores in self.scores]
 
     def read_mask(self, pixels: np.ndarray | None = None) -> np.ndarray:
         """The window's labels, less those of its margin and of any `pixels` that hold no measurement."""
         mask = np.full(self.tile.window.shape, UNLABELLED, np.uint8)
         mask[self.tile.core_in_window] = self.sample.read_mask(self.tile.core)
+        mask = self._facing(mask)
         if pixels is not None and (missing := self.sample.image.missing(pixels)) is not None:
             mask[missing] = UNLABELLED
         return mask
+
+    def _facing(self, values: np.ndarray) -> np.ndarray:
+        return values[:, ::-1].copy() if self.mirrored else values
 
 
 @dataclass(frozen=True)
@@ -52,9 +60,14 @@ class Survey:
 
     @property
     def thickness(self) -> float:
-        """The width in pixels of a typical labelled shape or stroke, the thinner classes counting most."""
+        """The width in pixels of a typical labelled shape, the thinner classes counting most.
+
+        It moves in steps, so that a small edit to the labels leaves the scale, and the cached features, alone.
+        A stroke's width hints only roughly at that of the shapes, so its steps are larger and round down.
+        """
         areas = self.counts.sum(axis=0)
-        return 2 / float(np.mean((self.perimeters[areas > 0] + 1) / areas[areas > 0]))
+        octaves = np.log2(2 / np.mean((self.perimeters[areas > 0] + 1) / areas[areas > 0]))
+        return float(2 ** (np.floor(octaves - 0.5) if self.is_scribbled else np.round(2 * octaves) / 2))
 
     @property
     def is_scribbled(self) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,24 +10,24 @@ from labelfield.data.dataset import Dataset
 from labelfield.data.source import ImageSource
 from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
+from labelfield.learning.mlp import MlpSettings, fit_mlp
 from labelfield.learning.sampling import cover_classes
 from labelfield.models.mixture.crf import Crf
 from labelfield.models.mixture.crf_learning import CrfSettings, crops, fit_crf, starting_crfs
-from labelfield.models.mixture.examples import HeldOut, Job, PatchReader
-from labelfield.models.mixture.local import fit_local, global_term
+from labelfield.models.mixture.examples import HeldOut, Job, PatchReader, concatenate
+from labelfield.models.mixture.local import Overview, Rows, fit_local, global_term
 from labelfield.models.mixture.model import PixelModel
-from labelfield.models.mixture.pixel_learning import calibrate, fit_pixel_stage
+from labelfield.models.mixture.pixel_learning import calibrate, fit_correction, gather_pixels
 from labelfield.models.mixture.pixels import PixelStage
 from labelfield.models.mixture.recipe import Recipe
 from labelfield.models.mixture.survey import Survey, take_survey
 from labelfield.runtime.knob import K
 from labelfield.runtime.tasks import map_tasks
 
-Table = TypeVar("Table", bound=tuple[Any, ...])
-
 _SURVEY_SIDE = 1024
 # Superpixels to describe, to train the classifiers on, and to hold out; and pixels to hold out.
 _MOST_DESCRIBED, _MOST_ROWS, _MOST_HELD_OUT, _MOST_PIXELS = 2_000_000, 60_000, 240_000, 150_000
+_MOST_WITH_MIRRORS = 350_000
 
 
 def fit_pixel_model(
@@ -57,14 +56,8 @@ def fit_pixel_model(
     weights = _class_weights(survey.counts.sum(axis=0), recipe.balance)
     reader = PatchReader(describer, scaling, weights, recipe.folds, by_blocks=len(used) < recipe.folds)
 
-    jobs = _jobs(survey, weights, np.arange(len(used)), _MOST_ROWS, rng)
-    found = zip(*map_tasks(reader.rows, jobs, "Describing images", portable=True), strict=True)
-    rows, overview = map(_concatenate, found)
-    del found
-    if not len(rows.inputs):
-        raise InputError("every labelled pixel lies where its image holds no measurement")
-    fit = fit_local(rows, overview, recipe, rng)
-    del rows
+    recipe = replace(recipe, classifier=replace(recipe.classifier, prescaled=describer.prescaled))
+    fit = fit_local(*_sample_rows(reader, survey, costs[used], recipe, rng), recipe, rng)
     local = fit.merged()
     # The gate must see as much of a scene as it was trained on.
     tile_side = describer.tile_side if local.gate is None else min(describer.tile_side, 3 * longest // 2)
@@ -78,25 +71,65 @@ def fit_pixel_model(
     return _fit_structure(model, held_out, weights, survey.is_scribbled, recipe, rng)
 
 
+def _sample_rows(
+    reader: PatchReader, survey: Survey, costs: np.ndarray, recipe: Recipe, rng: np.random.Generator
+) -> tuple[Rows, Overview]:
+    """Describe every patch, and the mirror images that there is time for, and sample their superpixels."""
+    count, spare = len(costs), _MOST_WITH_MIRRORS - costs.sum()
+    again = cover_classes(survey.counts, costs, spare, rng) if recipe.mirror and spare > 0 else []
+    jobs = _jobs(survey, reader.class_weights, np.array([*range(count), *again]), _MOST_ROWS, rng)
+    jobs[count:] = [job._replace(patch=job.patch._replace(mirrored=True)) for job in jobs[count:]]
+    parts, overviews = zip(*map_tasks(reader.rows, jobs, "Describing images", portable=True), strict=True)
+    rows, originals = concatenate(parts), sum(len(part.inputs) for part in parts[:count])
+    if not originals:
+        raise InputError("every labelled pixel lies where its image holds no measurement")
+    if len(again) and _is_handed(rows, originals, recipe.classifier, rng):
+        rows = concatenate(parts[:count])
+    return rows, concatenate(overviews[:count])
+
+
+def _is_handed(rows: Rows, originals: int, settings: MlpSettings, rng: np.random.Generator) -> bool:
+    """Whether a mirror changes the classes, as it does "left lung": then a classifier fails in mirror image."""
+    is_original = np.arange(len(rows.inputs)) < originals
+    mlp = fit_mlp(
+        rows.inputs, rows.targets * is_original[:, None], replace(settings, steps=100), rng, rows.base
+    )
+    hits = (
+        rows.targets
+        * np.eye(rows.targets.shape[1])[
+            (mlp.logits(rows.inputs) + (0 if rows.base is None else rows.base)).argmax(axis=1)
+        ]
+    )
+    before, after = (
+        hits[part].sum(axis=0) / (rows.targets[part].sum(axis=0) + 1e-9)
+        for part in (is_original, ~is_original)
+    )
+    if K("verbose", 0):
+        print(before, after)
+    return bool(np.any((before > 0.7) & (after < before / 2) & rows.targets[originals:].any(axis=0)))
+
+
 def _fit_structure(
     model: PixelModel,
     held_out: Sequence[HeldOut],
-    weights,
+    weights: np.ndarray,
     scribbled: bool,
     recipe: Recipe,
     rng: np.random.Generator,
 ) -> PixelModel:
-    if K("stash", None) is not None:
-        K("stash", None)[:] = [model, held_out, weights, scribbled]
-    if recipe.crf is None:
-        return calibrate(model, held_out, [example.field.local_marginals() for example in held_out])
-    crf, marginals = _choose_crf(global_term(model.local), held_out, recipe.crf, rng)
-    stage = (
-        PixelStage()
-        if scribbled or not K("pix", 1)
-        else fit_pixel_stage(held_out, marginals, weights, recipe.correction, rng)
+    if recipe.crf is None or model.local is None:
+        marginals = [example.field.local_marginals() for example in held_out]
+        return calibrate(model, gather_pixels(held_out, marginals, blended=False))
+    settings = (
+        recipe.crf
+        if recipe.folds > 1 and not (scribbled and K("nolearn", 0))
+        else replace(recipe.crf, steps=0)
     )
-    return calibrate(replace(model, crf=crf, pixel_stage=stage), held_out, marginals)
+    crf, marginals = _choose_crf(global_term(model.local), held_out, settings, rng)
+    pixels, correction = gather_pixels(held_out, marginals, blended=True), None
+    if not scribbled:  # Strokes keep away from boundaries, so they cannot teach where those lie.
+        correction, pixels = fit_correction(pixels, weights, recipe.correction, rng)
+    return calibrate(replace(model, crf=crf, pixel_stage=PixelStage(correction)), pixels)
 
 
 def _choose_crf(
@@ -106,7 +139,10 @@ def _choose_crf(
     fields = [example.field for example in held_out]
     pieces = map_tasks(lambda example: crops(*example[:4]), held_out)
     examples = [crop for cut in pieces for crop in cut]
-    cues = [len(edges.cues) for edges in fields[0].edges]
+    cues = [
+        sum(edges.cues.sum(axis=1) for edges in alike) / max(sum(len(edges.pairs) for edges in alike), 1)
+        for alike in zip(*(field.edges for field in fields), strict=True)
+    ]
     candidates = []
     for start in starting_crfs(settings, log_shares, fields[0].log_scores.shape[1], cues):
         crf = fit_crf(start, examples, settings, rng)
@@ -137,8 +173,3 @@ def _jobs(
         Job(int(number), survey.patches[number], budget * mass / masses.sum(), own_rng)
         for number, mass, own_rng in zip(numbers, masses, rng.spawn(len(numbers)), strict=True)
     ]
-
-
-def _concatenate(tables: Sequence[Table]) -> Table:
-    columns = (None if parts[0] is None else np.concatenate(parts) for parts in zip(*tables, strict=True))
-    return type(tables[0])(*columns)
