@@ -36,6 +36,12 @@ def train(
         int | None,
         typer.Option(min=1, metavar="N", help="Masks: the number of contexts. [default: by validation]"),
     ] = None,
+    objective: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Masks: likelihood, pseudo_likelihood, contrastive_divergence or marginal."
+        ),
+    ] = None,
     depth: Annotated[
         str | None, typer.Option(metavar="N|max", help="Boxes: the tree's levels. [default: 4]")
     ] = None,
@@ -66,6 +72,7 @@ def train(
         "rgb_bands": rgb_bands and _whole_numbers("--rgb-bands", rgb_bands),
         "fast": fast or None,
         "contexts": contexts,
+        "objective": objective,
         "depth": depth if depth in (None, "max") else _whole_numbers("--depth", str(depth))[0],
         "branching": branching,
         "multiple_weight": multiple_weight,

@@ -1,22 +1,40 @@
 """Named recipes for the mixture of CRFs."""
 
-from labelfield.learning.likelihood import likelihood
+from labelfield.learning.likelihood import contrastive_divergence, likelihood, pseudo_likelihood
+from labelfield.learning.marginal_loss import marginal_loss
 from labelfield.learning.mlp import MlpSettings
+from labelfield.models.mixture.crf import Objective
 from labelfield.models.mixture.crf_learning import CrfSettings
 from labelfield.models.mixture.paper import PaperSettings
 from labelfield.models.mixture.recipe import Recipe
 
-PRESETS: dict[str | None, Recipe] = {
-    None: Recipe(),
-    "he2006": Recipe(
-        describer=PaperSettings(),
-        classifier=MlpSettings(hidden=30, steps=400, rate=0.01, decay=0.01, noise=0.7),
-        balance=0,
-        contexts=(2, 4),
-        classifier_per_context=True,
-        gate=MlpSettings(hidden=25, steps=150, batch=32, rate=0.005, decay=0.1, noise=1),
-        crf=CrfSettings(
-            "belief_propagation", likelihood, exponents=(1, 2), steps=150, rates=(0.5, 0.5, 0, 0.5)
-        ),
+HE_2006 = Recipe(
+    describer=PaperSettings(),
+    classifier=MlpSettings(hidden=30, steps=400, rate=0.01, decay=0.01, noise=0.7),
+    balance=0,
+    contexts=(4, 2, 1),
+    classifier_per_context=True,
+    gate=MlpSettings(hidden=25, steps=150, batch=32, rate=0.005, decay=0.1, noise=1),
+    gate_reads_scores=True,
+    # Under a weak prior, the images that the gate misplaces teach the CRFs to ignore their contexts.
+    crf=CrfSettings(
+        "belief_propagation",
+        likelihood,
+        exponents=(1, 2),
+        steps=60,
+        batch=2,
+        rate=0.03,
+        rates=(1, 1, 0, 1),
+        prior=1,
     ),
+    mirror=False,
+)
+
+PRESETS: dict[str | None, Recipe] = {None: Recipe(), "he2006": HE_2006}
+
+OBJECTIVES: dict[str, Objective] = {
+    "likelihood": likelihood,
+    "pseudo_likelihood": pseudo_likelihood,
+    "contrastive_divergence": contrastive_divergence,
+    "marginal": marginal_loss,
 }

@@ -1,7 +1,7 @@
 """The gate and the local classifiers (He et al., section 4.2, steps 1 to 3), each fitted once per fold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
@@ -16,10 +16,12 @@ from labelfield.runtime.tasks import map_tasks
 
 _LEAST_PATCHES_PER_CONTEXT = 8
 _WORTHWHILE = 0.95
-"""More contexts are chosen only if they cut the held-out error to this share."""
+"""A later number of contexts is chosen only if it cuts the held-out error to this share."""
 _STRANGER_WEIGHT = 0.02
 """A context's classifier sees the other contexts' images a little, for when the gate is wrong."""
 _MOST_HELD_OUT = 0.7
+_SHARE_REPEATS = 3
+"""The gate standardises its inputs, so repeating the predicted shares is how they get more weight."""
 
 
 @stored_as("local")
@@ -30,15 +32,19 @@ class Local:
     gate: Mlp | None
     shares: np.ndarray
     """(C, L): each context's label distribution."""
+    gate_reads_scores: bool = False
 
-    def contexts(self, summary: np.ndarray) -> np.ndarray:
-        """(C,): the gate's probabilities for an image."""
-        return np.ones(1, np.float32) if self.gate is None else softmax(self.gate.logits(summary[None]))[0]
+    def contexts(self, summary: np.ndarray, log_proba: np.ndarray) -> np.ndarray:
+        """(C,): the gate's probabilities for an image, given also what `log_proba` made of it."""
+        if self.gate is None:
+            return np.ones(1, np.float32)
+        if self.gate_reads_scores:
+            summary = np.concatenate([summary, _predicted_shares(log_proba)])
+        return softmax(self.gate.logits(summary[None]))[0]
 
     def log_proba(self, inputs: np.ndarray, base: np.ndarray | None) -> np.ndarray:
         """(classifiers, N, L)."""
-        logits = np.stack([classifier.logits(inputs) for classifier in self.classifiers])
-        return log_softmax(logits if base is None else logits + base)
+        return _log_proba(self.classifiers, inputs, base)
 
 
 class Rows(NamedTuple):
@@ -49,6 +55,10 @@ class Rows(NamedTuple):
     targets: np.ndarray
     patches: np.ndarray
     folds: np.ndarray
+
+    def take(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The inputs and base scores of some rows."""
+        return self.inputs[indices], None if self.base is None else self.base[indices]
 
 
 class Overview(NamedTuple):
@@ -69,7 +79,9 @@ class CrossFit(NamedTuple):
         first = self.by_fold[0]
         classifiers = zip(*(local.classifiers for local in self.by_fold), strict=True)
         gates = [local.gate for local in self.by_fold if local.gate]
-        return Local(tuple(map(average, classifiers)), average(gates) if gates else None, first.shares)
+        return replace(
+            first, classifiers=tuple(map(average, classifiers)), gate=average(gates) if gates else None
+        )
 
 
 def fit_local(rows: Rows, overview: Overview, recipe: Recipe, rng: np.random.Generator) -> CrossFit:
@@ -85,20 +97,45 @@ def fit_local(rows: Rows, overview: Overview, recipe: Recipe, rng: np.random.Gen
     for count in counts:
         shares, _, responsibilities = fit_unigrams(overview.superpixels, count, rng)
         classifiers = shared or _fit_classifiers(rows, responsibilities, seen, recipe, rng)
-        gates = _fit_gates(overview.summaries, responsibilities, recipe, rng)
-        candidates.append(tuple(Local(*parts, shares) for parts in zip(classifiers, gates, strict=True)))
-    best, least = candidates[0], np.inf
+        summaries = overview.summaries
+        if recipe.gate_reads_scores and len(shares) > 1:
+            summaries = np.hstack([summaries, _held_out_shares(classifiers, rows, len(summaries))])
+        gates = _fit_gates(summaries, responsibilities, recipe, rng)
+        by_fold_parts = zip(classifiers, gates, strict=True)
+        candidate = tuple(Local(*parts, shares, recipe.gate_reads_scores) for parts in by_fold_parts)
+        candidates.append((candidate, summaries))
+    best, least = candidates[0][0], np.inf
     if len(candidates) > 1:
-        for candidate in candidates:
-            if (error := _held_out_error(candidate, rows, overview)) < _WORTHWHILE * least:
+        for candidate, summaries in candidates:
+            if (error := _held_out_error(candidate, rows, summaries)) < _WORTHWHILE * least:
                 best, least = candidate, error
     return CrossFit(best, seen)
 
 
 def global_term(local: Local) -> np.ndarray:
-    """The log μ (C, L) of eq. 6. A shared classifier already knows the overall shares, so they are taken out."""
+    """The log μ (C, L) of eq. 6. A shared classifier knows the overall shares, so they are taken out."""
     shared = len(local.classifiers) < len(local.shares)
     return np.log(local.shares / local.shares.mean(axis=0) if shared else local.shares)
+
+
+def _log_proba(classifiers: Sequence[Mlp], inputs: np.ndarray, base: np.ndarray | None) -> np.ndarray:
+    logits = np.stack([classifier.logits(inputs) for classifier in classifiers])
+    return log_softmax(logits if base is None else logits + base)
+
+
+def _predicted_shares(log_proba: np.ndarray) -> np.ndarray:
+    """The root of each classifier's share of each class in an image; the root lets small classes count."""
+    shares = np.exp(log_proba).sum(axis=1) / max(log_proba.shape[1], 1)
+    return np.tile(np.sqrt(shares).ravel(), _SHARE_REPEATS)
+
+
+def _held_out_shares(by_fold: Sequence[Sequence[Mlp]], rows: Rows, patches: int) -> np.ndarray:
+    """The predicted shares of each patch, from the classifiers that did not train on its rows."""
+    log_proba = np.empty((len(by_fold[0]), *rows.targets.shape), np.float32)
+    for fold, classifiers in enumerate(by_fold):
+        held = np.flatnonzero(rows.folds == fold)
+        log_proba[:, held] = _log_proba(classifiers, *rows.take(held))
+    return np.stack([_predicted_shares(log_proba[:, rows.patches == patch]) for patch in range(patches)])
 
 
 def _fit_classifiers(
@@ -130,16 +167,16 @@ def _fit_gates(
     ]
 
 
-def _held_out_error(by_fold: Sequence[Local], rows: Rows, overview: Overview) -> float:
+def _held_out_error(by_fold: Sequence[Local], rows: Rows, summaries: np.ndarray) -> float:
     def errors(fold: int) -> float:
         local, held = by_fold[fold], np.flatnonzero(rows.folds == fold)[::2]
         if not len(held):
             return 0
-        log_proba = local.log_proba(rows.inputs[held], None if rows.base is None else rows.base[held])
+        log_proba = local.log_proba(*rows.take(held))
         if len(local.classifiers) < len(local.shares):
             log_proba = log_proba + global_term(local)[:, None] / 2
-        gates = np.stack([local.contexts(summary) for summary in overview.summaries])[rows.patches[held]]
-        labels = np.einsum("nc,cnl->nl", gates, softmax(log_proba)).argmax(axis=1)
+        gates = np.ones((len(summaries), 1)) if local.gate is None else softmax(local.gate.logits(summaries))
+        labels = np.einsum("nc,cnl->nl", gates[rows.patches[held]], softmax(log_proba)).argmax(axis=1)
         return float(rows.targets[held].sum() - rows.targets[held, labels].sum())
 
     return sum(map_tasks(errors, range(len(by_fold))))
