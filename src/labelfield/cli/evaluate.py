@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -17,6 +18,9 @@ def evaluate(
     data: Data,
     scores: Scores = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON, in fractions.")] = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write a page with the scores and examples.")
+    ] = None,
     features: BackbonePath = None,
     jobs: Jobs = None,
     *,
@@ -28,12 +32,20 @@ def evaluate(
     from labelfield.estimators.segmenter import Segmenter
     from labelfield.runtime.tasks import workers
 
+    if report is not None:
+        from labelfield.report import page, pixel_scores, region_scores
+
+        page.check_page_path(report)
     with workers(jobs):
         estimator = load(model, features)
         has_masks = isinstance(estimator, Segmenter)
         defaults = {"split": ("test", "val"), "kind": None if has_masks else "boxes"}
         dataset = load_dataset(data, **defaults | reading)
-        evaluation = estimator.evaluate(dataset, scores=scores)
+        if report is None:
+            evaluation = estimator.evaluate(dataset, scores=scores)
+        else:
+            write = pixel_scores.write if has_masks else region_scores.write
+            evaluation = write(report, f"{model.name} on {data.resolve().name}", estimator, dataset, scores)
     figures = evaluation.as_dict() if has_masks else dataclasses.asdict(evaluation)
     lines = _pixel_lines if has_masks else _region_lines
     typer.echo(json.dumps(figures) if as_json else "\n".join(lines(figures)))

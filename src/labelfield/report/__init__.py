@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: how well a model does, and what it learned."""

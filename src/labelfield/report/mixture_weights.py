@@ -1,0 +1,73 @@
+"""What a mixture of CRFs learned: its contexts (fig. 4 of He et al.) and its labels' compatibilities."""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from labelfield.estimators.segmenter import Segmenter
+from labelfield.learning.metrics import Agreement
+from labelfield.models.mixture.model import PixelModel
+from labelfield.report.page import write_page
+from labelfield.report.parts import keys_of, matrix_of
+
+_EDGE_SETS = ("Neighbours", "Distant links")
+_MOST_NAMED, _MOST_PAIRS, _MOST_DRAWN_CONTEXTS = 8, 2, 8
+
+
+def lines(segmenter: Segmenter) -> Iterator[str]:
+    """For the terminal: each context's commonest classes, and the strongest preferences among them."""
+    model, names = segmenter.model_, segmenter.classes_
+    yield segmenter.summary()
+    for context, shares in enumerate(_shares(model)):
+        common = [label for label in np.argsort(-shares)[:_MOST_NAMED] if shares[label] >= 0.005]
+        yield f"\nContext {context + 1}: " + ", ".join(
+            f"{names[label]} {shares[label]:.0%}" for label in common
+        )
+        for edges, theta in _compatibilities(model, context).items():
+            for verb, sign in (("favour", 1), ("avoid", -1)):
+                ranked = sorted((-sign * theta[a, b], a, b) for a, b in combinations(common, 2))[:_MOST_PAIRS]
+                if pairs := [
+                    f"{names[a]} + {names[b]} ({theta[a, b]:+.2g})" for rank, a, b in ranked if rank < 0
+                ]:
+                    yield f"  {edges} {verb}: {', '.join(pairs)}"
+
+
+def write(path: Path, title: str, segmenter: Segmenter) -> None:
+    model = segmenter.model_
+    keys, shares, estimate = keys_of(model.classes), _shares(model), model.estimate
+    compatibilities = [
+        {
+            edges: matrix_of(keys, theta, shares[context])
+            for edges, theta in _compatibilities(model, context).items()
+        }
+        for context in range(min(len(shares), _MOST_DRAWN_CONTEXTS))
+    ]
+    largest = float(np.abs(model.crf.theta).max()) if model.crf else 0
+    write_page(
+        path,
+        "mixture_weights.html",
+        title=title,
+        model=model,
+        keys=keys,
+        shares=shares,
+        held_out=estimate and Agreement(estimate.structured),
+        compatibilities=compatibilities,
+        largest=largest,
+        unit=largest and 10 ** (math.floor(math.log10(largest)) - 1),  # Leaves two digits a cell.
+    )
+
+
+def _shares(model: PixelModel) -> np.ndarray:
+    """(C, L): each context's label distribution."""
+    assert model.local is not None, "a trained model has a classifier"
+    return model.local.shares
+
+
+def _compatibilities(model: PixelModel, context: int) -> dict[str, np.ndarray]:
+    """A context's θ for each set of edges, unless none was learned."""
+    if model.crf is None or not model.crf.theta.any():
+        return {}
+    return dict(zip(_EDGE_SETS, model.crf.theta[context], strict=False))

@@ -1,0 +1,182 @@
+"""The pages, made by the command line and opened in a real browser."""
+
+import base64
+import io
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import sync_playwright
+from programs import need_program
+from sklearn.metrics import accuracy_score, jaccard_score, precision_score, recall_score
+from typer.testing import CliRunner
+
+import labelfield
+from labelfield.cli import app
+from labelfield.data.export import export_dataset
+from labelfield.data.loading import as_dataset
+from labelfield.estimators.region_labeler import RegionLabeler
+from labelfield.report import mixture_weights, pixel_scores
+
+NAMES = ["plain", '<b>&"x', "$a^$ {{ 1 }}"]
+COLOURS = np.array([(110, 110, 110), (200, 70, 60), (60, 80, 200)])
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+def scenes(count, seed):
+    """Noisy pictures of one square each, with their masks and boxes."""
+    rng = np.random.default_rng(seed)
+    for index in range(count):
+        (x, y), label, mask = rng.integers(0, 20, 2), 1 + index % 2, np.zeros((48, 64), np.uint8)
+        mask[y : y + 24, x : x + 24] = label
+        image = (COLOURS[mask] + rng.normal(0, 60, (48, 64, 3))).clip(0, 255).astype(np.uint8)
+        yield image, mask, [(NAMES[label], x, y, x + 24, y + 24)]
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def cells(page, table):
+    return [row.split("\t") for row in page.locator(f"{table} tbody tr").all_inner_texts()]
+
+
+def percent(text):
+    return pytest.approx(float(text.strip(" %\n")) / 100, abs=6e-4)
+
+
+@pytest.fixture(scope="module")
+def open_page():
+    """Opens a file, and checks that it asks for nothing else, and shows its pictures and its text as such."""
+    program = need_program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
+
+        def open_page(path):
+            page, requests, complaints = browser.new_page(offline=True), [], []
+            page.on("request", lambda request: requests.append(request.url))
+            page.on("console", lambda message: complaints.append(message.text))  # Such as a blocked request.
+            page.goto(path.as_uri())
+            assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+            assert not complaints and page.evaluate("[...document.images].every(image => image.naturalWidth)")
+            assert not page.locator("b").count() and "nan" not in page.inner_text("body")
+            assert all(name in page.inner_text("body") for name in NAMES[1:])
+            return page
+
+        yield open_page
+
+
+@pytest.fixture(scope="module")
+def segmenter():
+    images, masks, _ = zip(*scenes(4, 0), strict=True)
+    return labelfield.Segmenter(features="filters", contexts=2).fit(images, masks, classes=NAMES)
+
+
+@pytest.fixture(scope="module")
+def labeler():
+    images, _, boxes = zip(*scenes(9, 0), strict=True)
+    return RegionLabeler(features="filters", outlines=False, depth=3).fit(images, boxes)
+
+
+def test_the_mask_report_agrees_with_scikit_learn(segmenter, open_page, tmp_path):
+    images, masks, _ = zip(*scenes(5, 1), strict=True)
+    masks[3][:, 32:] = 2
+    masks[0][:10] = 255
+    export_dataset(as_dataset(images, masks, kind="masks", classes=NAMES), tmp_path / "data")
+    segmenter.save(tmp_path / "model.lf")
+    printed = run(
+        "evaluate", tmp_path / "model.lf", tmp_path / "data", "--json", "--report", tmp_path / "r.html"
+    )
+    page = open_page(tmp_path / "r.html")
+
+    known, local = np.stack(masks) != 255, labelfield.Segmenter()
+    local.model_ = replace(segmenter.model_, crf=None, pixel_stage=None)
+    truth, found, alone = (
+        np.stack(maps)[known] for maps in (masks, segmenter.predict(images), local.predict(images))
+    )
+    names, _, *columns, _ = zip(*cells(page, "#classes"), strict=True)
+    assert list(names) == NAMES
+    for column, metric in zip(columns, (recall_score, precision_score, jaccard_score), strict=True):
+        assert metric(truth, found, average=None).tolist() == list(map(percent, column))
+    _, before, after, _ = cells(page, "#gain")[0]
+    assert accuracy_score(truth, alone) == percent(before)
+    assert accuracy_score(truth, found) == json.loads(printed)["accuracy"] == percent(after)
+
+    worst = page.locator(".example").first
+    assert worst.locator("h3").inner_text().startswith("3 ")
+    errors = base64.b64decode(worst.get_by_alt_text("Errors").get_attribute("src").split(",")[1])
+    red, green, _ = np.array(Image.open(io.BytesIO(errors)), float).transpose(2, 0, 1)
+    assert np.mean((red > 2 * green) == (segmenter.predict(images[3]) != masks[3])) > 0.95
+
+
+def test_the_box_report_marks_each_wrong_region(labeler, open_page, tmp_path):
+    images, _, boxes = zip(*scenes(1, 1), strict=True)
+    boxes[0].append((NAMES[2], 50, 38, 64, 48))  # Nothing is there to be seen.
+    export_dataset(as_dataset(images, boxes, kind="boxes"), tmp_path / "data")
+    labeler.save(tmp_path / "model.lf")
+    printed = run(
+        "evaluate", tmp_path / "model.lf", tmp_path / "data", "--json", "--report", tmp_path / "r.html"
+    )
+    page, levels = open_page(tmp_path / "r.html"), json.loads(printed)["levels"]
+    assert levels == list(map(percent, cells(page, "#gain")[-1][1:4])) and levels[-1] < 1
+    finest = page.locator(".levels > svg").last
+    crosses = finest.locator("path").last.get_attribute("d")
+    assert crosses.count("M") == round(16 * (1 - levels[-1])) and "M3.32 3.32" in crosses
+
+
+def test_explaining_a_mixture_shows_its_contexts(segmenter, open_page, tmp_path):
+    segmenter.save(tmp_path / "model.lf")
+    printed = run("explain", tmp_path / "model.lf", "-o", tmp_path / "e.html")
+    page = open_page(tmp_path / "e.html")
+    assert page.locator(".stack").count() == 2 and page.locator(".heat").count() == 4
+    # Each context holds one kind of square, and a square covers 24² of the 48 x 64 pixels.
+    widths = [part.bounding_box()["width"] for part in page.locator(".stack").first.locator("i").all()]
+    assert sorted(np.divide(widths, sum(widths))) == pytest.approx([0, 0.19, 0.81], abs=0.04)
+    assert "Context 2: plain" in printed and NAMES[1] in printed
+
+
+def test_explaining_a_quadtree_shows_its_weights_and_bounds(labeler, open_page, tmp_path):
+    labeler.save(tmp_path / "model.lf")
+    printed = run("explain", tmp_path / "model.lf", "-o", tmp_path / "e.html")
+    page, model = open_page(tmp_path / "e.html"), labeler.model_
+    shown = np.array([row[1:] for row in cells(page, "#node-weights")], float).reshape(4, 3, -1)
+    regions = np.array([1, 4, 16])[:, None]
+    assert shown == pytest.approx(3 * regions * model.field.node_weights.transpose(2, 0, 1), abs=0.006)
+    assert page.locator("polyline").count() == 3 and "4x4" in printed
+
+
+def test_a_hundred_classes_and_large_images_make_bounded_pages(open_page, tmp_path, monkeypatch):
+    names, mask = [*NAMES, *map(str, range(3, 100))], np.arange(100).reshape(10, 10).repeat(8, 0).repeat(8, 1)
+    image = np.random.default_rng(0).integers(256, size=(100, 3), dtype=np.uint8)[mask]
+    segmenter = labelfield.Segmenter(features="filters", validate=False).fit(image, mask, classes=names)
+    segmenter.model_ = replace(segmenter.model_, tile_side=40)
+    monkeypatch.setattr(pixel_scores, "_MOST_SHOWN_PIXELS", 5000)
+    monkeypatch.setattr(pixel_scores, "_MOST_COMPARED_PIXELS", 15000)
+    corner = np.full_like(mask, 255)
+    corner[:30, 50:] = 0
+    masks = [mask, np.full_like(mask, 255), corner, mask]
+    pixel_scores.write(
+        tmp_path / "r.html", "many", segmenter, as_dataset([image] * 4, masks, kind="masks", classes=names)
+    )
+    page = open_page(tmp_path / "r.html")
+    assert len(cells(page, "#classes")) == 100 and len(cells(page, ".heat")) == 24
+    assert "rows 0–40, columns 40–80" in page.locator(".example").first.inner_text()
+    assert "the same 2 of the images" in page.inner_text("body") and page.locator(".example").count() == 3
+    mixture_weights.write(tmp_path / "e.html", "many", segmenter)
+    assert "None were learned" in open_page(tmp_path / "e.html").inner_text("body")
+
+
+@pytest.mark.parametrize("command", [("explain", "-o"), ("evaluate", "no-such-data", "--report")])
+def test_only_a_page_is_overwritten(segmenter, command, tmp_path):
+    segmenter.save(tmp_path / "model.lf")
+    (tmp_path / "notes.html").write_text("my notes")
+    for name in ("model.lf", "notes.html"):
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(labelfield.InputError, match="not an HTML page"):
+            run(command[0], tmp_path / "model.lf", *command[1:], tmp_path / name)
+        assert (tmp_path / name).read_bytes() == before
+    for title in ("first", "second"):
+        mixture_weights.write(tmp_path / "e.html", title, segmenter)
+    assert "<h1>second</h1>" in (tmp_path / "e.html").read_text("utf-8")
