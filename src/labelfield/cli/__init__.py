@@ -7,8 +7,10 @@ import typer
 
 from labelfield.cli.demo import demo
 from labelfield.cli.evaluate import evaluate
+from labelfield.cli.explain import explain
 from labelfield.cli.inspect import inspect
 from labelfield.cli.predict import predict
+from labelfield.cli.refine import refine
 from labelfield.cli.train import train
 from labelfield.errors import InputError
 
@@ -19,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo, inspect, train, predict, evaluate):
+for command in (demo, inspect, train, predict, evaluate, refine, explain):
     app.command()(command)
 
 

@@ -1,24 +1,26 @@
 """The estimator that learns from masks or scribbles."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from labelfield.data.images import open_image, with_bands
+from labelfield.data.source import ImageSource
 from labelfield.errors import InputError
 from labelfield.estimators.base import Estimator
+from labelfield.estimators.each_image import for_each_image
 from labelfield.estimators.evaluation import Evaluation, evaluate_pixels
-from labelfield.estimators.outside import scores_for_image, scores_for_samples
+from labelfield.estimators.outside import scores_for_samples
 from labelfield.estimators.presets import OBJECTIVES, PRESETS
 from labelfield.estimators.tiled import label_image
 from labelfield.learning.metrics import Agreement
 from labelfield.models.labelling import Labelling
 from labelfield.models.mixture.grid import GridSettings
 from labelfield.models.mixture.recipe import Recipe
-from labelfield.runtime.tasks import map_tasks, workers
+from labelfield.runtime.tasks import workers
 
 
 @dataclass(eq=False)
@@ -72,21 +74,20 @@ class Segmenter(Estimator):
 
     def predict(self, images: Any, scores: Any = None) -> Any:
         """Labels (height x width, uint8) for an image, or a list of them for a list of images."""
-        found = [labelling.labels for labelling in self._label(images, scores, probabilities=False)]
-        return found if _is_batch(images) else found[0]
+        return for_each_image(lambda *given: self._label(*given).labels, self.model_, images, scores)
 
     def predict_proba(self, images: Any, scores: Any = None) -> Any:
         """Calibrated probabilities (height x width x classes) for an image, or a list for a list."""
-        found = [labelling.probabilities for labelling in self._label(images, scores, probabilities=True)]
-        return found if _is_batch(images) else found[0]
+        label = partial(self._label, probabilities=True)
+        return for_each_image(lambda *given: label(*given).probabilities, self.model_, images, scores)
 
-    def label(self, image: Any, scores: Any = None, *, cache: bool = False) -> Labelling:
-        """One image's labels and probabilities together.
+    def label(self, image: Any, scores: Any = None, *, cache: bool = False) -> Any:
+        """An image's `Labelling`: its labels, probabilities and uncertainty together.
 
         With `cache`, the backbone's features are kept on disk, for this or the next model to reuse.
         """
-        [labelling] = self._label([image], [scores], probabilities=True, cache=cache)
-        return labelling
+        label = partial(self._label, probabilities=True, cache=cache)
+        return for_each_image(label, self.model_, image, scores)
 
     def evaluate(self, images: Any, masks: Any = None, *, scores: Any = None) -> Evaluation:
         """Accuracy, IoU and confusion on labelled images, given as for `fit`. Classes match by name."""
@@ -116,23 +117,8 @@ class Segmenter(Estimator):
             )
         return "\n".join(lines)
 
-    def _label(
-        self, images: Any, scores: Any, probabilities: bool, cache: bool = False
-    ) -> Iterator[Labelling]:
-        model = self.model_
-        if not _is_batch(images):
-            images, scores = [images], [scores]
-        elif scores is None or isinstance(scores, str | os.PathLike):
-            scores = [scores] * len(images)
-        if len(scores) != len(images):
-            raise InputError(f"there are {len(images)} images, but scores for {len(scores)}")
-
-        def label(index: int) -> Labelling:
-            source = with_bands(open_image(images[index], f"image {index}"), model.bands)
-            outside = scores_for_image(scores[index], source, len(model.classes))
-            return label_image(model, source, scores=outside, probabilities=probabilities, cache=cache)
-
-        return map_tasks(label, range(len(images)), "Labelling images" if len(images) > 1 else None)
+    def _label(self, source: ImageSource, scores: Sequence[ImageSource], **options: bool) -> Labelling:
+        return label_image(self.model_, source, scores=scores, **options)
 
     def _recipe(self, has_scores: bool) -> Recipe:
         if self.preset not in PRESETS:
@@ -156,11 +142,7 @@ class Segmenter(Estimator):
             recipe,
             crf=recipe.crf if self.crf else None,
             contexts=recipe.contexts if self.contexts is None else (self.contexts,),
-            mirror=recipe.mirror and self.validate,
+            mirror=recipe.mirror and self.validate and not self.fast,
             folds=recipe.folds if self.validate else 1,
             rgb_bands=None if self.rgb_bands is None else tuple(self.rgb_bands),
         )
-
-
-def _is_batch(images: Any) -> bool:
-    return isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4

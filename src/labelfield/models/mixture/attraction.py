@@ -6,6 +6,10 @@ import numpy as np
 
 from labelfield.runtime.records import stored_as
 
+_USUAL_PEAKS = np.array([0.65, 0.18], np.float32)
+# By length, steepness, colour, blurred colour, texture, and two layers of tokens.
+_USUAL_DECAYS = np.array([[0, 0, 3.5, 1, 0.5, 0.3, 0.3], [0, 0, 1, 0.3, 0.3, 1, 1]], np.float32)
+
 
 @stored_as("boundary_attraction")
 @dataclass(frozen=True)
@@ -55,3 +59,9 @@ class KernelAttraction:
 
 
 Attraction = BoundaryAttraction | KernelAttraction
+
+
+def usual_kernels(typical: np.ndarray, strength: float = 1.0) -> KernelAttraction:
+    """Kernels that suit most images: one that follows colour, and a weaker one that follows the tokens."""
+    decays = _USUAL_DECAYS[:, : len(typical)].copy()
+    return KernelAttraction(np.log(np.float32(strength) * _USUAL_PEAKS) - decays @ typical, decays, typical)

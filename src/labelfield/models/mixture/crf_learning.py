@@ -11,9 +11,8 @@ import numpy as np
 
 from labelfield.learning.adam import Adam
 from labelfield.learning.marginal_loss import marginal_loss
-from labelfield.models.mixture.attraction import Attraction, BoundaryAttraction, KernelAttraction
+from labelfield.models.mixture.attraction import Attraction, BoundaryAttraction, usual_kernels
 from labelfield.models.mixture.crf import Crf, Field, Objective
-from labelfield.runtime.knob import K
 from labelfield.runtime.progress import track
 from labelfield.runtime.tasks import map_tasks
 
@@ -50,23 +49,14 @@ def starting_crfs(
         Crf(
             settings.inference,
             log_shares,
-            alpha=np.full((contexts, sources), K("alpha", 1.0) / sources, np.float32),
+            alpha=np.full((contexts, sources), 1 / sources, np.float32),
             beta=np.zeros(contexts, np.float32),
             bias=np.zeros((contexts, labels), np.float32),
             theta=np.zeros((contexts, len(cues), labels, labels), np.float32),
             attractions=attractions,
         )
-        for attractions in choices or [tuple(map(_cautious_kernels, cues))]
+        for attractions in choices or [tuple(map(usual_kernels, cues))]
     ]
-
-
-def _cautious_kernels(typical: np.ndarray) -> KernelAttraction:
-    if K("verbose", 0):
-        print(typical)
-    decays = np.float32(K("dec", [[0, 0, 3.5, 1, 0.5, 0.3, 0.3], [0, 0, 1, 0.3, 0.3, 1, 1]]))[
-        :, : len(typical)
-    ].copy()
-    return KernelAttraction(np.float32(K("ls", (-0.7, -2))) - decays @ typical, decays, typical)
 
 
 def fit_crf(start: Crf, examples: Sequence[Example], settings: CrfSettings, rng: np.random.Generator) -> Crf:
@@ -92,7 +82,7 @@ def fit_crf(start: Crf, examples: Sequence[Example], settings: CrfSettings, rng:
 
 def crops(field: Field, targets: np.ndarray, centres: np.ndarray, shape: tuple[int, ...]) -> list[Example]:
     """Cut an example into squarish pieces that make cheap steps. Pieces with no target are dropped."""
-    side = (shape[0] * shape[1] * K("crop", _CROP_NODES) / len(targets)) ** 0.5
+    side = (shape[0] * shape[1] * _CROP_NODES / len(targets)) ** 0.5
     rows, columns = (max(1, round(length / side)) for length in shape[:2])
     pieces = (centres[:, 0] * rows).astype(int) * columns + (centres[:, 1] * columns).astype(int)
     keeps = (pieces == piece for piece in np.unique(pieces[targets.any(axis=1)]))

@@ -8,9 +8,9 @@ import numpy as np
 from labelfield.features.filters import FilterMaps
 from labelfield.regions.pooling import sample
 from labelfield.runtime.compiled import kernel
-from labelfield.runtime.knob import K
 
 _AROUND = 9
+_PLACE_DECAY, _COLOUR_DECAY = np.float32(0.5), np.float32(2)
 
 
 class PixelCues(NamedTuple):
@@ -55,18 +55,7 @@ class Detail:
         )
         # Contrasts only: from absolute colours, the correction would learn the training images by heart.
         appearance = np.hstack([own - wide, near - wide, shapes])
-        return PixelCues(
-            *_weigh_nodes(
-                places,
-                own,
-                *self.grid,
-                self.centres,
-                self.node_colours,
-                np.float32(K("cs", 2.0)),
-                np.float32(K("ps", 0.5)),
-            ),
-            appearance,
-        )
+        return PixelCues(*_weigh_nodes(places, own, *self.grid, self.centres, self.node_colours), appearance)
 
 
 @kernel
@@ -89,8 +78,6 @@ def _weigh_nodes(
     columns: int,
     centres: np.ndarray,
     node_colours: np.ndarray,
-    cs,
-    ps,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     nodes = np.empty((len(places), _AROUND), np.int32)
     guided, smooth = np.empty(nodes.shape, np.float32), np.empty(nodes.shape, np.float32)
@@ -107,7 +94,10 @@ def _weigh_nodes(
             for band in range(3):
                 unlike += (colours[n, band] - node_colours[node, band]) ** 2
             # A rational bell, which needs no exp and never underflows.
-            by_place, by_colour = (one / (one + ps * apart)) ** 4, (one / (one + cs * unlike)) ** 2
+            by_place, by_colour = (
+                (one / (one + _PLACE_DECAY * apart)) ** 4,
+                (one / (one + _COLOUR_DECAY * unlike)) ** 2,
+            )
             nodes[n, near], smooth[n, near], guided[n, near] = node, by_place, by_place * by_colour
             smooth_sum += by_place
             guided_sum += by_place * by_colour

@@ -63,12 +63,17 @@ class PatchReader:
     folds: int
     by_blocks: bool
     """With fewer patches than folds, blocks of each patch are held out in turn."""
+    anywhere: int
+    """How many rows to add, with no target, from anywhere in each patch."""
 
     def rows(self, job: Job) -> tuple[Rows, Overview]:
         scene, mask, outside = self._describe(job.patch)
         counts = self._count(scene, mask)
         targets = counts * self.class_weights
         chosen, multiples = sample_by_importance(targets.sum(axis=1), job.budget, job.rng)
+        if self.anywhere:
+            anywhere = job.rng.choice(len(targets), self.anywhere)
+            chosen, multiples = np.append(chosen, anywhere), np.pad(multiples, (0, len(anywhere)))
         inputs, base = classifier_inputs(scene, [pool_scores(scene, scores) for scores in outside])
         rows = Rows(
             inputs[chosen],

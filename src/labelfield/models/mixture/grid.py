@@ -18,14 +18,17 @@ from labelfield.models.mixture.survey import Patch, Survey
 from labelfield.regions.links import NEIGHBOURS, RINGS, link
 from labelfield.regions.pooling import centroids, pool, sample
 from labelfield.regions.slic import grid_shape, slic
-from labelfield.runtime.knob import K
 from labelfield.runtime.lanes import LANES, padded
 from labelfield.runtime.records import stored_as
 from labelfield.runtime.tasks import map_tasks
 
+FILTER_CUES = 5
+"""How many cues an edge has where there are no tokens."""
 _WORKING_SIZE = 6
 """Where superpixels would be larger than this, the image is shrunk instead."""
+_COMPACTNESS = 0.3
 _TILE_NODES, _MARGIN_NODES, _LARGEST_TILE = 224, 12, 2048
+_FAST_SIZE, _FAST_PITCH = 1.4, 1.5
 _MOST_COLOURS = 16
 _SAMPLED_PATCHES, _SAMPLED_TOKENS, _SAMPLED_COLOURS = 16, 4000, 4096
 _ENERGY_FLOOR = np.float32(0.02)
@@ -65,9 +68,9 @@ class GridDescriber:
             colours if shrink == 1 else _resize(colours, grid_shape(colours.shape, shrink), cv2.INTER_AREA)
         )
         maps = filter_bank(working)
-        smooth = cv2.GaussianBlur(np.ascontiguousarray(working[..., :3]), (3, 3), K("blur", 0.6))
+        smooth = cv2.GaussianBlur(np.ascontiguousarray(working[..., :3]), (3, 3), 0.6)
         grid = grid_shape(working.shape, self.size / shrink)
-        superpixels, count = slic(smooth, self.size / shrink, K("compact", 0.3)), math.prod(grid)
+        superpixels, count = slic(smooth, self.size / shrink, _COMPACTNESS), math.prod(grid)
         centres = _centres(superpixels, grid)
 
         own_colours, own_shapes, own_energies = (
@@ -100,18 +103,11 @@ class GridSettings:
     fast: bool = False
 
     def fit(self, survey: Survey, scaling: Scaling, rng: np.random.Generator) -> GridDescriber:
-        side, thickness = survey.typical_area**0.5, survey.thickness
-        size = superpixel_size(survey.typical_area, thickness) * K("size", 1)
-        tokens = None
-        if self.features != "filters":
-            coarsest = side / K("mintok", 450) ** 0.5
-            pitch = min(
-                max(min(side / K("maxtok", 1000) ** 0.5, K("fine", 9)), K("pitch", 0.55) * thickness),
-                coarsest,
-            )
-            tokens = Tokens(Backbone.open(self.features), pitch)
-        if K("verbose", 0):
-            print(f"side {side:.0f} thick {thickness:.1f} size {size:.1f} pitch {tokens and tokens.pitch}")
+        area, thickness = survey.typical_area, survey.thickness
+        size, pitch = superpixel_size(area, thickness), token_pitch(area, thickness)
+        if self.fast:
+            size, pitch = size * _FAST_SIZE, pitch * _FAST_PITCH
+        tokens = None if self.features == "filters" else Tokens(Backbone.open(self.features), pitch)
         patches = survey.spread(_SAMPLED_PATCHES)
         look = partial(_sample_patch, scaling, tokens, _SAMPLED_TOKENS // len(patches))
         colours, layers = zip(*map_tasks(look, patches, "Choosing scales", portable=True), strict=True)
@@ -119,8 +115,17 @@ class GridSettings:
 
 
 def superpixel_size(area: float, thickness: float) -> float:
-    """Small enough for shapes of this `thickness`, and for a few thousand to fit in an image of this `area`."""
-    return max(min(max(thickness / 3, K("minsize", 4)), (area / 2500) ** 0.5), 1.5)
+    """Small enough for shapes of this `thickness`, and for thousands to fit in an image of this `area`."""
+    return max(min(max(thickness / 3, 4), (area / 2500) ** 0.5), 1.5)
+
+
+def token_pitch(area: float, thickness: float) -> float:
+    """Pixels to a token: two tokens across a typical shape, where that is affordable.
+
+    An image gets at least 450 tokens. It gets more than 1,000 only where they lie 9 or more pixels apart.
+    """
+    finest, coarsest = min((area / 1000) ** 0.5, 9), (area / 450) ** 0.5
+    return min(max(0.55 * thickness, finest), coarsest)
 
 
 def fit_colours(samples: np.ndarray) -> Projection:

@@ -10,6 +10,7 @@ from labelfield.data.dataset import Dataset
 from labelfield.data.source import ImageSource
 from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
+from labelfield.inference.softmax import softmax
 from labelfield.learning.mlp import MlpSettings, fit_mlp
 from labelfield.learning.sampling import cover_classes
 from labelfield.models.mixture.crf import Crf
@@ -21,7 +22,6 @@ from labelfield.models.mixture.pixel_learning import calibrate, fit_correction, 
 from labelfield.models.mixture.pixels import PixelStage
 from labelfield.models.mixture.recipe import Recipe
 from labelfield.models.mixture.survey import Survey, take_survey
-from labelfield.runtime.knob import K
 from labelfield.runtime.tasks import map_tasks
 
 _SURVEY_SIDE = 1024
@@ -54,7 +54,14 @@ def fit_pixel_model(
         survey, patches=tuple(survey.patches[index] for index in used), counts=survey.counts[used]
     )
     weights = _class_weights(survey.counts.sum(axis=0), recipe.balance)
-    reader = PatchReader(describer, scaling, weights, recipe.folds, by_blocks=len(used) < recipe.folds)
+    reader = PatchReader(
+        describer,
+        scaling,
+        weights,
+        recipe.folds,
+        by_blocks=len(used) < recipe.folds,
+        anywhere=survey.is_scribbled * (1 + 4000 // len(used)),
+    )
 
     recipe = replace(recipe, classifier=replace(recipe.classifier, prescaled=describer.prescaled))
     fit = fit_local(*_sample_rows(reader, survey, costs[used], recipe, rng), recipe, rng)
@@ -63,9 +70,7 @@ def fit_pixel_model(
     tile_side = describer.tile_side if local.gate is None else min(describer.tile_side, 3 * longest // 2)
     model = PixelModel(dataset.classes, scaling, describer, tile_side, local, len(scores[0]))
 
-    kept = cover_classes(
-        survey.counts, costs[used], K("held", _MOST_HELD_OUT) if recipe.folds > 1 else 1, rng
-    )
+    kept = cover_classes(survey.counts, costs[used], _MOST_HELD_OUT if recipe.folds > 1 else 1, rng)
     jobs = _jobs(survey, weights, kept, _MOST_PIXELS, rng)
     held_out = list(map_tasks(partial(reader.held_out, fit), jobs, "Scoring held-out images", portable=True))
     return _fit_structure(model, held_out, weights, survey.is_scribbled, recipe, rng)
@@ -85,7 +90,21 @@ def _sample_rows(
         raise InputError("every labelled pixel lies where its image holds no measurement")
     if len(again) and _is_handed(rows, originals, recipe.classifier, rng):
         rows = concatenate(parts[:count])
+    if survey.is_scribbled:
+        rows = _weighted_by_area(rows, recipe, rng)
     return rows, concatenate(overviews[:count])
+
+
+def _weighted_by_area(rows: Rows, recipe: Recipe, rng: np.random.Generator) -> Rows:
+    """Weigh each class by how much of the images it seems to cover, however much of it was drawn."""
+    even = rows.targets / np.maximum(rows.targets.sum(axis=0), 1e-9)
+    mlp = fit_mlp(rows.inputs, even, replace(recipe.classifier, steps=100), rng, rows.base)
+    inputs, base = rows.take(np.flatnonzero(~rows.targets.any(axis=1)))
+    logits = mlp.logits(inputs) + (0 if base is None else base)
+    shares = np.full(even.shape[1], 1 / even.shape[1])
+    for _ in range(5):
+        shares = softmax(logits + np.log(shares)).mean(axis=0) + 0.002
+    return rows._replace(targets=even * shares ** (1 - recipe.balance))
 
 
 def _is_handed(rows: Rows, originals: int, settings: MlpSettings, rng: np.random.Generator) -> bool:
@@ -104,8 +123,6 @@ def _is_handed(rows: Rows, originals: int, settings: MlpSettings, rng: np.random
         hits[part].sum(axis=0) / (rows.targets[part].sum(axis=0) + 1e-9)
         for part in (is_original, ~is_original)
     )
-    if K("verbose", 0):
-        print(before, after)
     return bool(np.any((before > 0.7) & (after < before / 2) & rows.targets[originals:].any(axis=0)))
 
 
@@ -120,11 +137,8 @@ def _fit_structure(
     if recipe.crf is None or model.local is None:
         marginals = [example.field.local_marginals() for example in held_out]
         return calibrate(model, gather_pixels(held_out, marginals, blended=False))
-    settings = (
-        recipe.crf
-        if recipe.folds > 1 and not (scribbled and K("nolearn", 0))
-        else replace(recipe.crf, steps=0)
-    )
+    # Strokes lie inside objects, where smoothing is always right, so they would teach the CRF to erase.
+    settings = recipe.crf if recipe.folds > 1 and not scribbled else replace(recipe.crf, steps=0)
     crf, marginals = _choose_crf(global_term(model.local), held_out, settings, rng)
     pixels, correction = gather_pixels(held_out, marginals, blended=True), None
     if not scribbled:  # Strokes keep away from boundaries, so they cannot teach where those lie.

@@ -1,0 +1,39 @@
+"""`labelfield refine`: clean up an outside model's scores, with no training."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labelfield.cli.options import Jobs, Scheduler
+from labelfield.cli.predict import show_report
+from labelfield.data.outputs.request import Outputs
+
+
+def refine(
+    images: Annotated[list[Path], typer.Argument(help="Images, or folders of images.")],
+    scores: Annotated[
+        list[Path],
+        typer.Option(metavar="DIR", help="A folder with a model's scores for each image. Repeatable."),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")],
+    classes: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The class names, one to a line.")
+    ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Also write class probabilities.")
+    ] = False,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Make another model's output follow the image, with no labels."""
+    from labelfield.estimators.batch import label_files
+    from labelfield.estimators.refining import refiner_for_files
+    from labelfield.runtime.tasks import workers
+
+    with workers(jobs, scheduler):
+        refiner = refiner_for_files(images, scores[0], classes)
+        report = label_files(
+            refiner, images, output, scores=scores, outputs=Outputs(probabilities=probabilities)
+        )
+    show_report(report, output)

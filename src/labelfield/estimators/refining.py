@@ -1,0 +1,69 @@
+"""Clean up an outside model's scores with no labels and no training."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from labelfield.data.classes import Classes
+from labelfield.data.formats.text import read_lines
+from labelfield.data.images import ImageLike, list_images, open_image
+from labelfield.data.scores import ScoreFolder, ScoreSource, open_scores
+from labelfield.errors import InputError
+from labelfield.estimators.outside import scores_for_image
+from labelfield.estimators.tiled import label_image
+from labelfield.models.mixture.refiner import Refiner
+
+
+def refine(
+    image: ImageLike, scores: Any, *, class_count: int | None = None, probabilities: bool = False
+) -> np.ndarray:
+    """Labels (height x width) that follow the image's boundaries, or their probabilities (height x width x classes).
+
+    `scores` are probabilities or logits, channels first or last, at any resolution, or a hard mask; a list
+    holds several models' scores. `class_count` settles a layout that would be ambiguous.
+    """
+    source = open_image(image)
+    outside = scores_for_image(scores, source, class_count)
+    if not outside:
+        raise InputError("refine needs some scores")
+    if len({found.shape[2] for found in outside}) > 1:
+        raise InputError("the scores differ in their numbers of classes; for hard masks, give class_count")
+    refiner = Refiner(_numbered(outside[0].shape[2]), source.shape[2])
+    labels, shares = label_image(refiner, source, scores=outside, probabilities=probabilities)
+    return labels if shares is None else shares
+
+
+def refiner_for_files(
+    images: Sequence[str | os.PathLike[str]], folder: Path, names: Path | None = None
+) -> Refiner:
+    """The refiner for the scores in `folder`. Its classes are the lines of `names`, or of a classes.txt there."""
+    paths, scores = list_images(images), ScoreFolder(folder)
+    # `predict --probabilities` keeps its class list one folder up.
+    places = (folder, folder.parent) if folder.name == "probabilities" else (folder,)
+    names = names or next(
+        (place / "classes.txt" for place in places if (place / "classes.txt").is_file()), None
+    )
+    count, bands, failure = 0, 3, None
+    for path in paths:
+        try:
+            source = open_image(path)
+            bands = source.shape[2]
+            if names is not None:
+                return Refiner(Classes(tuple(read_lines(names))), bands)
+            found: ScoreSource = open_scores(scores.find(path.stem), source)
+        except InputError as error:  # The batch will report this file, and go on with the rest.
+            failure = failure or error
+            continue
+        count = max(count, found.shape[2])
+        if found.kind != "labels":  # Any one hard mask may lack the last classes.
+            break
+    if failure and not count:
+        raise failure
+    return Refiner(_numbered(count), bands)
+
+
+def _numbered(count: int) -> Classes:
+    return Classes(tuple(map(str, range(count))))
