@@ -11,7 +11,9 @@ from labelfield.data.outputs.request import Outputs
 
 
 def refine(
-    images: Annotated[list[Path], typer.Argument(help="Images, or folders of images.")],
+    images: Annotated[
+        list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Images, or folders of images.")
+    ],
     scores: Annotated[
         list[Path],
         typer.Option(metavar="DIR", help="A folder with a model's scores for each image. Repeatable."),
@@ -32,7 +34,7 @@ def refine(
     from labelfield.runtime.tasks import workers
 
     with workers(jobs, scheduler):
-        refiner = refiner_for_files(images, scores[0], classes)
+        refiner = refiner_for_files(images, scores, classes)
         report = label_files(
             refiner, images, output, scores=scores, outputs=Outputs(probabilities=probabilities)
         )

@@ -20,7 +20,7 @@ from labelfield.models.mixture.refiner import Refiner
 def refine(
     image: ImageLike, scores: Any, *, class_count: int | None = None, probabilities: bool = False
 ) -> np.ndarray:
-    """Labels (height x width) that follow the image's boundaries, or their probabilities (height x width x classes).
+    """Labels (height x width) that follow the image, or their probabilities (height x width x classes).
 
     `scores` are probabilities or logits, channels first or last, at any resolution, or a hard mask; a list
     holds several models' scores. `class_count` settles a layout that would be ambiguous.
@@ -31,15 +31,16 @@ def refine(
         raise InputError("refine needs some scores")
     if len({found.shape[2] for found in outside}) > 1:
         raise InputError("the scores differ in their numbers of classes; for hard masks, give class_count")
-    refiner = Refiner(_numbered(outside[0].shape[2]), source.shape[2])
+    refiner = Refiner(_numbered(outside[0].shape[2]), source.shape[2], len(outside))
     labels, shares = label_image(refiner, source, scores=outside, probabilities=probabilities)
     return labels if shares is None else shares
 
 
 def refiner_for_files(
-    images: Sequence[str | os.PathLike[str]], folder: Path, names: Path | None = None
+    images: Sequence[str | os.PathLike[str]], folders: Sequence[Path], names: Path | None = None
 ) -> Refiner:
-    """The refiner for the scores in `folder`. Its classes are the lines of `names`, or of a classes.txt there."""
+    """The refiner for the scores in `folders`. Its classes are the lines of `names`, or of a classes.txt."""
+    folder = folders[0]
     paths, scores = list_images(images), ScoreFolder(folder)
     # `predict --probabilities` keeps its class list one folder up.
     places = (folder, folder.parent) if folder.name == "probabilities" else (folder,)
@@ -52,7 +53,7 @@ def refiner_for_files(
             source = open_image(path)
             bands = source.shape[2]
             if names is not None:
-                return Refiner(Classes(tuple(read_lines(names))), bands)
+                return Refiner(Classes(tuple(read_lines(names))), bands, len(folders))
             found: ScoreSource = open_scores(scores.find(path.stem), source)
         except InputError as error:  # The batch will report this file, and go on with the rest.
             failure = failure or error
@@ -62,7 +63,7 @@ def refiner_for_files(
             break
     if failure and not count:
         raise failure
-    return Refiner(_numbered(count), bands)
+    return Refiner(_numbered(count), bands, len(folders))
 
 
 def _numbered(count: int) -> Classes:

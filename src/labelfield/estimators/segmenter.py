@@ -32,15 +32,15 @@ class Segmenter(Estimator):
     """
 
     preset: str | None = None
-    """ "he2006" is the set-up of He, Zemel and Ray."""
+    """The name "he2006" gives the set-up of He, Zemel and Ray."""
     features: str | os.PathLike[str] | None = None
-    """ "pretrained", "filters", or a backbone's path. The default is "pretrained", or "filters" with scores."""
+    """One of "pretrained", "filters" or a backbone's path. None is "pretrained", or with scores "filters"."""
     crf: bool = True
     """False labels each superpixel by the local classifier alone."""
     contexts: int | None = None
     """The number of contexts; None chooses it by validation."""
     objective: str | None = None
-    """ "likelihood", "pseudo_likelihood", "contrastive_divergence" or "marginal"; None is the preset's."""
+    """One of "likelihood", "pseudo_likelihood", "contrastive_divergence" or "marginal"."""
     rgb_bands: Sequence[int] | None = None
     """The one or three bands, from 0, that the backbone sees."""
     fast: bool = False

@@ -27,10 +27,10 @@ class Adam:
         self._done += 1
         pace *= math.sqrt(1 - _SQUARE_MEMORY**self._done) / (1 - _MEAN_MEMORY**self._done)
         rates = (pace * self._rates).astype(np.float32)
-        for parameter, gradient, moments, rate in zip(
+        for parameter, gradient, (mean, square), rate in zip(
             self._parameters, gradients, self._moments, rates, strict=True
         ):
-            _update(parameter, np.ascontiguousarray(gradient, np.float32).reshape(-1), *moments, rate)
+            _update(parameter, np.ascontiguousarray(gradient, np.float32).reshape(-1), mean, square, rate)
 
 
 @kernel

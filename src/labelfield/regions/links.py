@@ -38,8 +38,8 @@ def link(grid: tuple[int, int], offsets: Offsets, embeddings: Sequence[np.ndarra
     counts = [max(rows - down, 0) * max(columns - abs(across), 0) for down, across in offsets]
     pairs = _pairs(rows, columns, np.array(offsets), sum(counts))
     cues = np.empty((2 + len(embeddings), len(pairs)), np.float32)
-    cues[0] = np.float32([math.log(math.hypot(*offset)) for offset in offsets]).repeat(counts)
-    cues[1] = np.float32([(offset[0] / math.hypot(*offset)) ** 2 for offset in offsets]).repeat(counts)
+    cues[0] = np.repeat([math.log(math.hypot(*offset)) for offset in offsets], counts)
+    cues[1] = np.repeat([(offset[0] / math.hypot(*offset)) ** 2 for offset in offsets], counts)
     for embedding, distances in zip(embeddings, cues[2:], strict=True):
         _distances(pairs, embedding, distances)
     return Edges(pairs, cues)

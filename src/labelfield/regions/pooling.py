@@ -16,10 +16,10 @@ def pool(values: np.ndarray, superpixels: np.ndarray, count: int) -> np.ndarray:
             areas[number] += 1
             for d in range(values.shape[2]):
                 means[number, d] += values[y, x, d]
-    for number in range(count):
-        share = np.float32(1) / max(areas[number], np.float32(1))
+    for node in range(count):
+        share = np.float32(1) / max(areas[node], np.float32(1))
         for d in range(values.shape[2]):
-            means[number, d] *= share
+            means[node, d] *= share
     return means
 
 
@@ -35,9 +35,9 @@ def centroids(superpixels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarr
             areas[number] += 1
             centres[number, 0] += np.float32(y + 0.5)
             centres[number, 1] += np.float32(x + 0.5)
-    for number in range(count):
-        centres[number, 0] /= max(areas[number], 1) * height
-        centres[number, 1] /= max(areas[number], 1) * width
+    for node in range(count):
+        centres[node, 0] /= max(areas[node], 1) * height
+        centres[node, 1] /= max(areas[node], 1) * width
     return centres, areas
 
 

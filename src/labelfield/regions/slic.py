@@ -80,10 +80,10 @@ def _update_centres(colours: np.ndarray, labels: np.ndarray, step: np.float32, c
             centres[number, 3] += np.float32(y) * step
             centres[number, 4] += np.float32(x) * step
             centres[number, 5] += np.float32(1)
-    for number in range(len(centres)):
-        count = centres[number, 5]
+    for seed in range(len(centres)):
+        count = centres[seed, 5]
         for axis in range(5):
-            centres[number, axis] = centres[number, axis] / count if count else np.float32(1e9)
+            centres[seed, axis] = centres[seed, axis] / count if count else np.float32(1e9)
 
 
 @kernel

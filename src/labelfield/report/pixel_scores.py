@@ -100,7 +100,7 @@ def _example(model: PixelModel, sample: Sample, scores: Sequence[ImageSource], a
 
     palette = np.zeros((256, 4), np.uint8)
     palette[: len(model.classes)] = np.insert(class_colours(model.classes), 3, 255, axis=1)
-    masks = [
+    masks: list[np.ndarray] = [
         cv2.resize(mask, picture.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         for mask in (truth, labels)
     ]

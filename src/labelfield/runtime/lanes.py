@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.extending import intrinsic as numba_intrinsic
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FUSE = ("contract",)
+# A kernel calls an intrinsic without its first parameter, which Numba's own annotation does not allow for.
+intrinsic: Any = numba_intrinsic
 
 
 def padded(rows: np.ndarray) -> np.ndarray:

@@ -60,7 +60,7 @@ class Field(NamedTuple):
 @dataclass(frozen=True)
 class Crf:
     inference: str
-    """ "mean_field" or "belief_propagation"."""
+    """Either "mean_field" or "belief_propagation"."""
     log_shares: np.ndarray
     """(C, L): the global term's log μ."""
     alpha: np.ndarray

@@ -14,7 +14,7 @@ from labelfield.models.mixture.detail import PixelCues
 from labelfield.models.mixture.local import CrossFit, Overview, Rows
 from labelfield.models.mixture.model import classifier_inputs, make_field, pool_scores
 from labelfield.models.mixture.scene import Describer, Scene
-from labelfield.models.mixture.survey import Patch
+from labelfield.models.mixture.survey import Patch, Survey
 from labelfield.regions.pooling import count_labels
 
 Table = TypeVar("Table", bound=tuple[Any, ...])
@@ -105,11 +105,11 @@ class PatchReader:
             nodes,
             folds[nodes],
             held_out,
-            detail and detail.at(*at),
+            detail.at(*at) if detail else None,
             [scores[at] for scores in outside],
         )
         targets = self._count(scene, mask) * self.class_weights
-        return HeldOut(field, targets, scene.centres, mask.shape, detail and detail.grid, pixels)
+        return HeldOut(field, targets, scene.centres, mask.shape, detail.grid if detail else None, pixels)
 
     def _describe(self, patch: Patch) -> tuple[Scene, np.ndarray, list[np.ndarray]]:
         pixels = patch.read_pixels()
@@ -126,7 +126,19 @@ class PatchReader:
         return (job.number + 2 * down + across) % self.folds
 
 
+def share_budget(
+    budget: int, survey: Survey, numbers: np.ndarray, class_weights: np.ndarray, rng: np.random.Generator
+) -> list[Job]:
+    """A job for each of these patches, with a budget in proportion to the weight of its labels."""
+    masses = survey.counts[numbers] @ class_weights
+    return [
+        Job(int(number), survey.patches[number], budget * mass / masses.sum(), own_rng)
+        for number, mass, own_rng in zip(numbers, masses, rng.spawn(len(numbers)), strict=True)
+    ]
+
+
 def concatenate(tables: Sequence[Table]) -> Table:
     """Join named tuples of arrays, field by field."""
     columns = (None if parts[0] is None else np.concatenate(parts) for parts in zip(*tables, strict=True))
-    return type(tables[0])(*columns)
+    kind: Any = type(tables[0])
+    return kind(*columns)

@@ -99,7 +99,7 @@ class GridDescriber:
 @dataclass(frozen=True)
 class GridSettings:
     features: str = "pretrained"
-    """ "pretrained", "filters", or the path of a backbone."""
+    """One of "pretrained", "filters" or the path of a backbone."""
     fast: bool = False
 
     def fit(self, survey: Survey, scaling: Scaling, rng: np.random.Generator) -> GridDescriber:

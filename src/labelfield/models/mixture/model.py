@@ -68,7 +68,7 @@ class PixelModel:
         """
         if len(scores) != self.score_count:
             raise InputError(
-                f"{source.name}: the model was trained with {self.score_count} --scores, but got {len(scores)}"
+                f"{source.name}: the model needs {self.score_count} --scores, but got {len(scores)}"
             )
         pixels, outside = source.read(window), [score.read(window) for score in scores]
         scene = self.describer.describe(pixels, self.scaling, cache=cache)

@@ -32,6 +32,7 @@ class Refiner:
     classes: Classes
     bands: int
     """How to read a file that has several readings, such as a grey JPEG."""
+    score_count: int = 1
     strength: float = 1.0
     """Of the edges, against their usual strength."""
     pixel_weight: float = 0.3

@@ -62,7 +62,7 @@ class Survey:
     def thickness(self) -> float:
         """The width in pixels of a typical labelled shape, the thinner classes counting most.
 
-        It moves in steps, so that a small edit to the labels leaves the scale, and the cached features, alone.
+        It moves in steps, so that a small edit to the labels leaves the scale and the cached features alone.
         A stroke's width hints only roughly at that of the shapes, so its steps are larger and round down.
         """
         areas = self.counts.sum(axis=0)
@@ -93,16 +93,15 @@ def take_survey(
     tallies = np.array(list(map_tasks(partial(_tally, len(dataset.classes)), patches, "Reading labels")))
     if not tallies.any():
         raise InputError("the masks hold no labelled pixel (255 means unlabelled)")
-    labelled = tallies[:, 0].any(axis=1)
+    labelled = np.flatnonzero(tallies[:, 0].any(axis=1))
     _, perimeters, meetings = tallies.sum(axis=0)
-    kept = tuple(patch for patch, keep in zip(patches, labelled, strict=True) if keep)
+    kept = tuple(patches[index] for index in labelled)
     return Survey(kept, tallies[labelled, 0], perimeters, meetings.sum() / max(perimeters.sum(), 1))
 
 
 def _tally(class_count: int, patch: Patch) -> np.ndarray:
-    return _areas_and_outlines(np.array(patch.sample.read_mask(patch.tile.core), order="C"))[
-        :, :class_count
-    ].copy()
+    mask = np.array(patch.sample.read_mask(patch.tile.core), order="C")
+    return _areas_and_outlines(mask)[:, :class_count].copy()
 
 
 @kernel

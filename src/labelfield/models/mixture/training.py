@@ -10,24 +10,23 @@ from labelfield.data.dataset import Dataset
 from labelfield.data.source import ImageSource
 from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
-from labelfield.inference.softmax import softmax
-from labelfield.learning.mlp import MlpSettings, fit_mlp
 from labelfield.learning.sampling import cover_classes
 from labelfield.models.mixture.crf import Crf
 from labelfield.models.mixture.crf_learning import CrfSettings, crops, fit_crf, starting_crfs
-from labelfield.models.mixture.examples import HeldOut, Job, PatchReader, concatenate
-from labelfield.models.mixture.local import Overview, Rows, fit_local, global_term
+from labelfield.models.mixture.examples import HeldOut, PatchReader, share_budget
+from labelfield.models.mixture.local import fit_local, global_term
 from labelfield.models.mixture.model import PixelModel
 from labelfield.models.mixture.pixel_learning import calibrate, fit_correction, gather_pixels
 from labelfield.models.mixture.pixels import PixelStage
 from labelfield.models.mixture.recipe import Recipe
-from labelfield.models.mixture.survey import Survey, take_survey
+from labelfield.models.mixture.rows import sample_rows
+from labelfield.models.mixture.survey import take_survey
 from labelfield.runtime.tasks import map_tasks
 
 _SURVEY_SIDE = 1024
-# Superpixels to describe, to train the classifiers on, and to hold out; and pixels to hold out.
-_MOST_DESCRIBED, _MOST_ROWS, _MOST_HELD_OUT, _MOST_PIXELS = 2_000_000, 60_000, 240_000, 150_000
-_MOST_WITH_MIRRORS = 350_000
+# Superpixels to describe and to hold out; and pixels to hold out.
+_MOST_DESCRIBED, _MOST_HELD_OUT, _MOST_PIXELS = 2_000_000, 240_000, 150_000
+_UNLABELLED_ROWS = 4000
 
 
 def fit_pixel_model(
@@ -54,76 +53,20 @@ def fit_pixel_model(
         survey, patches=tuple(survey.patches[index] for index in used), counts=survey.counts[used]
     )
     weights = _class_weights(survey.counts.sum(axis=0), recipe.balance)
-    reader = PatchReader(
-        describer,
-        scaling,
-        weights,
-        recipe.folds,
-        by_blocks=len(used) < recipe.folds,
-        anywhere=survey.is_scribbled * (1 + 4000 // len(used)),
-    )
+    anywhere = 1 + _UNLABELLED_ROWS // len(used) if survey.is_scribbled else 0
+    reader = PatchReader(describer, scaling, weights, recipe.folds, len(used) < recipe.folds, anywhere)
 
     recipe = replace(recipe, classifier=replace(recipe.classifier, prescaled=describer.prescaled))
-    fit = fit_local(*_sample_rows(reader, survey, costs[used], recipe, rng), recipe, rng)
+    fit = fit_local(*sample_rows(reader, survey, costs[used], recipe, rng), recipe, rng)
     local = fit.merged()
     # The gate must see as much of a scene as it was trained on.
     tile_side = describer.tile_side if local.gate is None else min(describer.tile_side, 3 * longest // 2)
     model = PixelModel(dataset.classes, scaling, describer, tile_side, local, len(scores[0]))
 
     kept = cover_classes(survey.counts, costs[used], _MOST_HELD_OUT if recipe.folds > 1 else 1, rng)
-    jobs = _jobs(survey, weights, kept, _MOST_PIXELS, rng)
+    jobs = share_budget(_MOST_PIXELS, survey, kept, weights, rng)
     held_out = list(map_tasks(partial(reader.held_out, fit), jobs, "Scoring held-out images", portable=True))
     return _fit_structure(model, held_out, weights, survey.is_scribbled, recipe, rng)
-
-
-def _sample_rows(
-    reader: PatchReader, survey: Survey, costs: np.ndarray, recipe: Recipe, rng: np.random.Generator
-) -> tuple[Rows, Overview]:
-    """Describe every patch, and the mirror images that there is time for, and sample their superpixels."""
-    count, spare = len(costs), _MOST_WITH_MIRRORS - costs.sum()
-    again = cover_classes(survey.counts, costs, spare, rng) if recipe.mirror and spare > 0 else []
-    jobs = _jobs(survey, reader.class_weights, np.array([*range(count), *again]), _MOST_ROWS, rng)
-    jobs[count:] = [job._replace(patch=job.patch._replace(mirrored=True)) for job in jobs[count:]]
-    parts, overviews = zip(*map_tasks(reader.rows, jobs, "Describing images", portable=True), strict=True)
-    rows, originals = concatenate(parts), sum(len(part.inputs) for part in parts[:count])
-    if not originals:
-        raise InputError("every labelled pixel lies where its image holds no measurement")
-    if len(again) and _is_handed(rows, originals, recipe.classifier, rng):
-        rows = concatenate(parts[:count])
-    if survey.is_scribbled:
-        rows = _weighted_by_area(rows, recipe, rng)
-    return rows, concatenate(overviews[:count])
-
-
-def _weighted_by_area(rows: Rows, recipe: Recipe, rng: np.random.Generator) -> Rows:
-    """Weigh each class by how much of the images it seems to cover, however much of it was drawn."""
-    even = rows.targets / np.maximum(rows.targets.sum(axis=0), 1e-9)
-    mlp = fit_mlp(rows.inputs, even, replace(recipe.classifier, steps=100), rng, rows.base)
-    inputs, base = rows.take(np.flatnonzero(~rows.targets.any(axis=1)))
-    logits = mlp.logits(inputs) + (0 if base is None else base)
-    shares = np.full(even.shape[1], 1 / even.shape[1])
-    for _ in range(5):
-        shares = softmax(logits + np.log(shares)).mean(axis=0) + 0.002
-    return rows._replace(targets=even * shares ** (1 - recipe.balance))
-
-
-def _is_handed(rows: Rows, originals: int, settings: MlpSettings, rng: np.random.Generator) -> bool:
-    """Whether a mirror changes the classes, as it does "left lung": then a classifier fails in mirror image."""
-    is_original = np.arange(len(rows.inputs)) < originals
-    mlp = fit_mlp(
-        rows.inputs, rows.targets * is_original[:, None], replace(settings, steps=100), rng, rows.base
-    )
-    hits = (
-        rows.targets
-        * np.eye(rows.targets.shape[1])[
-            (mlp.logits(rows.inputs) + (0 if rows.base is None else rows.base)).argmax(axis=1)
-        ]
-    )
-    before, after = (
-        hits[part].sum(axis=0) / (rows.targets[part].sum(axis=0) + 1e-9)
-        for part in (is_original, ~is_original)
-    )
-    return bool(np.any((before > 0.7) & (after < before / 2) & rows.targets[originals:].any(axis=0)))
 
 
 def _fit_structure(
@@ -154,7 +97,8 @@ def _choose_crf(
     pieces = map_tasks(lambda example: crops(*example[:4]), held_out)
     examples = [crop for cut in pieces for crop in cut]
     cues = [
-        sum(edges.cues.sum(axis=1) for edges in alike) / max(sum(len(edges.pairs) for edges in alike), 1)
+        np.sum([cues.sum(axis=1) for _, cues in alike], axis=0)
+        / max(sum(len(pairs) for pairs, _ in alike), 1)
         for alike in zip(*(field.edges for field in fields), strict=True)
     ]
     candidates = []
@@ -176,14 +120,3 @@ def _class_weights(counts: np.ndarray, balance: float) -> np.ndarray:
     """Weights under which the mean labelled pixel weighs 1."""
     weights = np.maximum(counts, 1) ** -balance
     return (weights * counts.sum() / (weights @ counts)).astype(np.float32)
-
-
-def _jobs(
-    survey: Survey, weights: np.ndarray, numbers: np.ndarray, budget: int, rng: np.random.Generator
-) -> list[Job]:
-    """Share a budget among some patches, by the weight of their labels."""
-    masses = survey.counts[numbers] @ weights
-    return [
-        Job(int(number), survey.patches[number], budget * mass / masses.sum(), own_rng)
-        for number, mass, own_rng in zip(numbers, masses, rng.spawn(len(numbers)), strict=True)
-    ]
