@@ -1,5 +1,5 @@
 import json
-import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,7 +7,6 @@ from PIL import Image
 from stand_in import blotches
 
 from labelfield import Outputs, RegionLabeler, Segmenter, label_files, load
-from labelfield.cli import main
 
 
 @pytest.fixture(scope="module")
@@ -23,16 +22,9 @@ def model(tmp_path_factory):
 
 
 @pytest.fixture
-def predict(model, tmp_path, monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["labelfield", "predict", str(model), *arguments])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        return ending.value.code, *capsys.readouterr()
-
-    monkeypatch.chdir(tmp_path)
+def predict(model, cli):
     Image.fromarray(blotches(48, 64, 9)).save("a.png")
-    return run
+    return partial(cli, "predict", model)
 
 
 def test_files_hold_what_the_library_predicts(predict, model, tmp_path):

@@ -15,15 +15,19 @@ _STROKES = {
     "workshop": [
         [(20, 30), (250, 40), (480, 30), (720, 40), (720, 250)],
         [(30, 230), (60, 130), (200, 120), (330, 110)],
-        [(560, 120), (640, 140), (650, 230), (570, 215)],
+        [(560, 120), (640, 140), (650, 230), (570, 215), (560, 250)],
+        [(225, 10), (215, 100), (240, 160), (320, 170)],
+        [(60, 170), (110, 175), (60, 260)],
     ],
     "floor": [
         [(20, 330), (60, 440), (330, 475), (720, 480), (725, 340)],
-        [(300, 440), (470, 440)],
+        [(60, 325), (105, 330), (125, 400), (230, 418), (300, 390)],
+        [(350, 440), (360, 395), (460, 390), (485, 330), (500, 420), (550, 462)],
     ],
     "motorcycle": [
         [(140, 200), (260, 195), (400, 205), (490, 190), (560, 320), (600, 375)],
         [(135, 300), (200, 330), (300, 310), (385, 320), (430, 270)],
+        [(260, 345), (360, 372), (440, 360), (468, 295)],
         [(530, 380), (560, 435), (630, 440), (675, 390), (665, 320)],
     ],
 }
@@ -34,6 +38,9 @@ def demo(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")
     ] = Path("demo-output"),
+    features: Annotated[
+        str, typer.Option(metavar="KIND", help="filters, or pretrained, which downloads 88 MB once.")
+    ] = "filters",
 ) -> None:
     """Learn from a few strokes on one photograph, and label another."""
     from skimage.data import stereo_motorcycle
@@ -48,7 +55,7 @@ def demo(
         raise InputError(f"{output}: holds files that the demo would replace; choose another folder")
     left, right, _ = stereo_motorcycle()
     strokes = _draw_strokes(left.shape[:2])
-    model = Segmenter(features="filters").fit([left], [strokes], classes=list(_STROKES))
+    model = Segmenter(features=features).fit([left], [strokes], classes=list(_STROKES))
     model.save(model_path)
     write_png(strokes_path, overlay(left, strokes, class_colours(model.model_.classes)), None)
     write_png(unseen, right, None)

@@ -86,8 +86,7 @@ class CrossFit(NamedTuple):
 
 def fit_local(rows: Rows, overview: Overview, recipe: Recipe, rng: np.random.Generator) -> CrossFit:
     """Fit each of the recipe's numbers of contexts, and keep the one that labels held-out rows best."""
-    by_fold = np.stack([rows.targets[rows.folds == fold].sum(axis=0) for fold in range(recipe.folds)])
-    seen = by_fold > _MOST_HELD_OUT * by_fold.sum(axis=0)
+    seen = too_rare_to_hold_out(rows.targets, rows.folds, recipe.folds)
     most = max(len(overview.summaries) // _LEAST_PATCHES_PER_CONTEXT, 1) if recipe.folds > 1 else 1
     counts = [count for count in recipe.contexts if count <= most] or recipe.contexts[:1]
     everywhere = np.ones((len(overview.summaries), 1), np.float32)
@@ -110,6 +109,12 @@ def fit_local(rows: Rows, overview: Overview, recipe: Recipe, rng: np.random.Gen
             if (error := _held_out_error(candidate, rows, summaries)) < _WORTHWHILE * least:
                 best, least = candidate, error
     return CrossFit(best, seen)
+
+
+def too_rare_to_hold_out(targets: np.ndarray, folds: np.ndarray, count: int) -> np.ndarray:
+    """(count, L): true where a fold holds so much of a class that the others could not teach it."""
+    by_fold = np.stack([targets[folds == fold].sum(axis=0) for fold in range(count)])
+    return by_fold > _MOST_HELD_OUT * by_fold.sum(axis=0)
 
 
 def global_term(local: Local) -> np.ndarray:

@@ -10,6 +10,7 @@ from labelfield.inference.softmax import log_softmax
 from labelfield.learning.metrics import confusion
 from labelfield.learning.mlp import Mlp, MlpSettings, average, fit_mlp
 from labelfield.models.mixture.examples import HeldOut, concatenate
+from labelfield.models.mixture.local import too_rare_to_hold_out
 from labelfield.models.mixture.model import Estimate, PixelModel
 from labelfield.models.mixture.pixels import contested, pixel_inputs
 from labelfield.runtime.tasks import map_tasks
@@ -65,9 +66,11 @@ def fit_correction(
         return None, pixels
     weights = class_weights[labels] * pixels.weights[pixels.contested]
     targets, rngs = np.eye(len(class_weights), dtype=np.float32)[labels] * weights[:, None], rng.spawn(2)
+    seen = too_rare_to_hold_out(targets, halves, 2)
 
     def fit(half: int) -> Mlp:
-        return fit_mlp(pixels.inputs, targets * (halves != half)[:, None], settings, rngs[half], base)
+        allowed = (halves != half)[:, None] | seen[half]
+        return fit_mlp(pixels.inputs, targets * allowed, settings, rngs[half], base)
 
     mlps = list(map_tasks(fit, range(2), "Learning boundaries"))
     scores = pixels.scores.copy()

@@ -1,0 +1,26 @@
+import sys
+
+import pytest
+
+from labelfield.cli import main
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LABELFIELD_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Run a command in an empty folder, for its exit code, its stdout and its stderr."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["labelfield", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return ending.value.code, *capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    return run

@@ -1,0 +1,52 @@
+import json
+
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+from scenes import scenes
+
+from labelfield import InputError, Segmenter, load
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Segmenter(features="filters", validate=False).fit(*scenes([0]))
+
+
+@pytest.fixture
+def path(model, tmp_path):
+    model.save(tmp_path / "model.lf")
+    return tmp_path / "model.lf"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: content[:-1],
+        lambda content: content[:-1] + bytes([content[-1] ^ 1]),
+        lambda content: content.replace(b"sharpness", b"sharpnets"),
+        lambda content: b"",
+    ],
+    ids=["cut short", "a flipped bit", "a changed header", "empty"],
+)
+def test_a_damaged_file_is_named(path, damage):
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(InputError, match=r"model\.lf.*damaged"):
+        load(path)
+
+
+def test_a_newer_file_asks_for_an_upgrade(path):
+    with safe_open(path, "numpy") as file:
+        header = json.loads(file.metadata()["labelfield"])
+    arrays = {name: array.copy() for name, array in load_file(path).items()}
+    save_file(arrays, path, {"labelfield": json.dumps(header | {"version": 99})})
+    with pytest.raises(InputError, match=r"version 99.*upgrade"):
+        load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(model, path, monkeypatch):
+    before = path.read_bytes()
+    monkeypatch.setattr("labelfield.estimators.modelfile.save", lambda *_: "not bytes")
+    with pytest.raises(TypeError):
+        model.save(path)
+    assert {file: file.read_bytes() for file in path.parent.iterdir()} == {path: before}

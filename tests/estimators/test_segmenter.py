@@ -1,0 +1,149 @@
+import numpy as np
+import pytest
+from scenes import NAMES, rough_scores, scene, scenes
+from sklearn.base import clone
+
+import labelfield
+from labelfield import InputError, Segmenter
+
+IMAGES, MASKS = scenes(range(6))
+NEW_IMAGES, NEW_MASKS = scenes(range(10, 14))
+
+
+def fit(images=IMAGES, masks=MASKS, **parameters):
+    return Segmenter(features="filters", **parameters).fit(images, masks)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return Segmenter(features="filters").fit(IMAGES, MASKS, classes=NAMES)
+
+
+def test_new_images_are_labelled_down_to_a_thin_line(fitted):
+    evaluation = fitted.evaluate(NEW_IMAGES, NEW_MASKS)
+    assert evaluation.names == NAMES
+    assert evaluation.iou.min() > 0.9
+
+
+def test_the_crf_beats_its_classifier_on_noisy_images():
+    training, new = list(scenes(range(6), noise=60)), list(scenes(range(10, 14), noise=60))
+    with_crf, without = (fit(*training, crf=crf).evaluate(*new).miou for crf in (True, False))
+    assert with_crf > without + 0.01
+
+
+def test_probabilities_agree_with_the_labels_and_are_calibrated():
+    images, masks = scenes(range(10, 16), noise=90)
+    model = fit(*scenes(range(8), noise=90))
+    shares, labels = np.stack(model.predict_proba(images)), np.stack(model.predict(images))
+    np.testing.assert_allclose(shares.sum(axis=3), 1, atol=1e-5)
+    np.testing.assert_array_equal(shares.argmax(axis=3), labels)
+    assert abs(shares.max(axis=3).mean() - np.mean(labels == masks)) < 0.02
+    doubts = np.stack([found.uncertainty() for found in model.label(images)])
+    assert doubts[labels != masks].mean() > 3 * doubts[labels == masks].mean()
+
+
+def test_unlabelled_pixels_are_hidden_and_strokes_do_not_set_the_shares():
+    image, mask = scene(0, (96, 120))
+    strokes = np.full_like(mask, 255)
+    strokes[::24] = mask[::24]
+    strokes[(mask == 2) & (np.arange(120) < 90)] = 2
+    assert fit([image], [strokes]).score(*scenes((10, 11), shape=(96, 120))) > 0.93
+
+
+@pytest.mark.parametrize("preset", [None, "he2006"])
+def test_a_seed_gives_one_file_at_any_thread_count_and_it_predicts_the_same(preset, tmp_path):
+    for jobs in (1, 3):
+        with labelfield.workers(jobs):
+            model = Segmenter(preset, None if preset else "filters", seed=3).fit(IMAGES[:4], MASKS[:4])
+        model.save(tmp_path / f"{jobs}.lf")
+    assert (tmp_path / "1.lf").read_bytes() == (tmp_path / "3.lf").read_bytes()
+    reloaded = labelfield.load(tmp_path / "1.lf")
+    assert reloaded.get_params() == model.get_params()
+    np.testing.assert_array_equal(reloaded.predict_proba(NEW_IMAGES[0]), model.predict_proba(NEW_IMAGES[0]))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda image: image[..., 0],
+        lambda image: image.astype(np.uint16) * 9 + 20_000,
+        lambda image: image / 1e6 - 1e-3,
+        lambda image: np.dstack([np.zeros((*image.shape[:2], 5), np.uint8), image]),
+    ],
+    ids=["grey", "16-bit", "small floats", "the last of 8 bands"],
+)
+def test_other_kinds_of_image(convert):
+    model = fit(list(map(convert, IMAGES)))
+    assert model.score(list(map(convert, NEW_IMAGES)), NEW_MASKS) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("image", "cause"),
+    [
+        (NEW_IMAGES[0][..., :2].astype(np.float32), "2 band"),
+        (NEW_IMAGES[0], "uint8"),
+        (NEW_IMAGES[0] / 1.0, "range"),
+    ],
+)
+def test_an_image_that_does_not_fit_is_refused(image, cause):
+    with pytest.raises(InputError, match=cause):
+        fit([IMAGES[0] / 255], MASKS[:1], validate=False).predict(image)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 300), (300, 2)])
+def test_slivers_are_labelled(fitted, shape):
+    assert (
+        fitted.predict(np.full((*shape, 3), (100, 110, 100), np.uint8)).tolist() == np.zeros(shape).tolist()
+    )
+
+
+def test_one_training_image_is_enough():
+    assert fit(IMAGES[:1], MASKS[:1]).score(NEW_IMAGES, NEW_MASKS) > 0.95
+
+
+def test_a_class_seen_once_is_kept():
+    images, masks = [image.copy() for image in IMAGES], [mask.copy() for mask in MASKS]
+    images[2][:9, :9], masks[2][:9, :9] = (250, 250, 20), 3
+    assert np.mean(fit(images, masks).predict(images[2])[:9, :9] == 3) > 0.9
+
+
+def test_constant_and_one_pixel_images_train():
+    constant = fit([np.zeros((20, 20), np.uint16)], [np.eye(20, dtype=np.uint8)])
+    assert np.isfinite(constant.predict_proba(np.zeros((9, 9), np.uint16))).all()
+    dots = [np.full((1, 1, 3), value, np.uint8) for value in (0, 255)]
+    assert np.ravel(fit(dots, [np.array([[0]]), np.array([[1]])]).predict(dots)).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(("value", "cause"), [(255, "no label"), (1, "at least two")])
+def test_too_few_labels_are_refused(value, cause):
+    with pytest.raises(InputError, match=cause):
+        fit(IMAGES[:1], [np.full_like(MASKS[0], value)])
+
+
+def test_a_class_that_a_mirror_would_swap_is_learned():
+    def half_lit(seed):
+        x = np.indices((48, 96))[1] + seed
+        rising = x // 24 % 2
+        ramps = 40 + 25 * np.where(rising, x % 8, 7 - x % 8)
+        return ramps.astype(np.uint8), rising.astype(np.uint8)
+
+    images, masks = map(list, zip(*map(half_lit, range(5)), strict=True))
+    assert fit(images[:4], masks[:4]).score(images[4:], masks[4:]) > 0.9
+
+
+def test_scikit_learn_can_clone_it(fitted):
+    copy = clone(fitted)
+    assert copy.get_params() == fitted.get_params()
+    with pytest.raises(AttributeError, match="not fitted"):
+        copy.predict(IMAGES[0])
+
+
+def test_learning_on_outside_scores_mends_them_and_ignores_useless_ones():
+    def both(masks):
+        return [(rough_scores(mask, n), rough_scores(mask[::-1], n)) for n, mask in enumerate(masks)]
+
+    model = Segmenter().fit(IMAGES, MASKS, scores=both(MASKS))
+    errors = np.mean([scores.argmax(axis=0) for scores, _ in both(NEW_MASKS)] != np.stack(NEW_MASKS))
+    assert 1 - model.score(NEW_IMAGES, NEW_MASKS, scores=both(NEW_MASKS)) < errors / 3
+    with pytest.raises(InputError, match="2 --scores"):
+        model.predict(NEW_IMAGES[0])

@@ -1,0 +1,113 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+from scenes import scenes, write_scenes
+from skimage.data import astronaut
+
+import labelfield
+from labelfield import InputError, Segmenter
+from labelfield.features import backbone, cache, networks
+from labelfield.features.backbone import PRETRAINED, Backbone
+
+
+def own_backbone(path, operation="AveragePool <kernel_shape = [4, 4], strides = [4, 4]>"):
+    text = f"""<ir_version: 9, opset_import: ["" : 17]>
+        own (float[1, 3, H, W] image) => (float[1, 3, h, w] features) {{ features = {operation} (image) }}"""
+    onnx.save(onnx.parser.parse_model(text), path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def pretrained():
+    try:
+        return Backbone.open("pretrained")
+    except InputError as error:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
+
+
+def test_the_graph_equals_transformers(pretrained):
+    transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
+    from huggingface_hub import hf_hub_download
+    from safetensors.numpy import load_file
+
+    from labelfield.features.dinov2_graph import assemble
+
+    rgb = np.ascontiguousarray(astronaut()[:224, 100:380])
+    scaled = torch.tensor((rgb / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).float()
+    with torch.inference_mode():
+        found = transformers.AutoModel.from_pretrained(PRETRAINED)(scaled.permute(2, 0, 1)[None])
+    truth = found.last_hidden_state[0, 1:].numpy().reshape(16, 20, -1)
+
+    weights = load_file(hf_hub_download(PRETRAINED, "model.safetensors"))
+    np.testing.assert_allclose(networks.dinov2(assemble(weights, [12], False))(rgb)[-1], truth, atol=5e-3)
+    tokens = pretrained.feature_maps(rgb)[-1]
+    cosines = np.sum(tokens * truth, axis=2) / np.linalg.norm(tokens, axis=2) / np.linalg.norm(truth, axis=2)
+    assert cosines.mean() > 0.99
+
+
+def test_the_default_model_learns_and_records_its_backbone(pretrained, tmp_path):
+    Segmenter().fit(*scenes(range(3))).save(tmp_path / "model.lf")
+    model = labelfield.load(tmp_path / "model.lf")
+    assert model.model_.describer.tokens.backbone == pretrained
+    assert model.evaluate(*scenes([10])).miou > 0.85
+
+
+def test_with_no_network_the_error_names_both_ways_out(tmp_path):
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub")}
+    command = [sys.executable, "-m", "labelfield", "train", write_scenes(tmp_path / "data"), "-o", "model.lf"]
+    run = subprocess.run(command, env=offline, cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 2
+    assert "--features PATH" in run.stderr
+    assert "--features filters" in run.stderr
+    assert not (tmp_path / "model.lf").exists()
+
+
+def test_a_users_backbone_is_checked_by_its_checksum_and_can_move(tmp_path, monkeypatch):
+    (images, masks), path = scenes(range(3)), own_backbone(tmp_path / "own.onnx")
+    model = Segmenter(features=path).fit(images[:2], masks[:2])
+    model.save(tmp_path / "model.lf")
+    assert model.score(images[2:], masks[2:]) > 0.95
+
+    expected, moved = model.predict(images[2]), path.rename(tmp_path / "moved.onnx")
+    own_backbone(path, "MaxPool <kernel_shape = [4, 4], strides = [4, 4]>")
+    monkeypatch.setattr(backbone, "_loaded", {})
+    with pytest.raises(InputError, match="not the weights"):
+        labelfield.load(tmp_path / "model.lf").predict(images[2])
+    np.testing.assert_array_equal(labelfield.load(tmp_path / "model.lf", moved).predict(images[2]), expected)
+
+
+def test_a_file_that_is_no_backbone_is_named(tmp_path):
+    (tmp_path / "notes.onnx").write_text("no graph")
+    with pytest.raises(InputError, match=r"notes\.onnx: not an ONNX model"):
+        Backbone.open(tmp_path / "notes.onnx")
+
+
+def test_retraining_after_a_label_edit_skips_the_backbone(tmp_path, monkeypatch):
+    images, masks = scenes(range(3))
+    model = Segmenter(features=own_backbone(tmp_path / "own.onnx")).fit(images, masks)
+    used = model.model_.describer.tokens.backbone
+    monkeypatch.setattr(Backbone, "open", lambda _: used)
+    monkeypatch.setattr(Backbone, "load", lambda _: pytest.fail("the backbone ran"))
+    masks[0][:3, :3] = 1
+    assert model.fit(images, masks).model_.describer.tokens.backbone is used
+
+
+def test_the_cache_is_bounded_and_survives_damage(tmp_path, monkeypatch):
+    monkeypatch.setenv("LABELFIELD_CACHE", str(tmp_path))
+    monkeypatch.setattr(cache, "LIMIT_BYTES", 200_000)
+
+    def features(number):
+        return cache.cached("test", np.array([number]), lambda: [np.full(128, number)])[0]
+
+    for number in range(400):
+        features(number)
+    files = list(tmp_path.rglob("*.npz"))
+    assert 100_000 < sum(file.stat().st_size for file in files) <= 200_000
+    for file in files:
+        file.write_bytes(file.read_bytes()[:200])
+    assert features(399).tolist() == [399] * 128
