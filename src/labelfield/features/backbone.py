@@ -48,6 +48,11 @@ class Backbone:
                 _loaded[checksum] = networks.dinov2(networks.assemble_dinov2(path, checksum))
         return cls(name, checksum, networks.DINOV2_PATCH)
 
+    @property
+    def recipe(self) -> str:
+        """Tells this backbone's features from all others in the cache."""
+        return f"{self.checksum} {networks.GRAPH_VERSION}"
+
     def feature_maps(self, rgb: np.ndarray, *, cache: bool = False) -> list[np.ndarray]:
         """Float32 maps (rows, columns, width) that span 8-bit `rgb`, from shallow layers to the last."""
 
@@ -55,7 +60,7 @@ class Backbone:
             return [_to_half(found) for found in self.load()(rgb)]
 
         # Rounded either way, so that the cache never changes a result.
-        return [_from_half(half) for half in (cached(self.checksum, rgb, compute) if cache else compute())]
+        return [_from_half(half) for half in (cached(self.recipe, rgb, compute) if cache else compute())]
 
     def load(self) -> networks.Network:
         """The network with exactly these weights; `InputError` if they cannot be had."""

@@ -16,6 +16,8 @@ from onnx import TensorProto, helper, numpy_helper
 _PIXEL_MEAN, _PIXEL_SPREAD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 _HEAD_WIDTH = 64
 _EPSILON = 1e-6
+_WEIGHT_LEVELS = 64
+"""With more, the 8-bit product of an x86 processor that lacks VNNI could overflow."""
 _FUSED = "com.microsoft"
 
 
@@ -35,7 +37,7 @@ class _Graph:
     def linear(self, inputs: str, matrix: np.ndarray, bias: np.ndarray, quantise: bool) -> str:
         if not quantise:
             return self.add("Add", self.add("MatMul", inputs, matrix), bias)
-        step = np.maximum(np.abs(matrix).max(axis=0), 1e-12) / 127
+        step = np.maximum(np.abs(matrix).max(axis=0), 1e-12) / _WEIGHT_LEVELS
         levels = np.rint(matrix / step).astype(np.int8)
         return self.add("DynamicQuantizeMatMul", inputs, levels, step, "", bias, domain=_FUSED)
 

@@ -16,12 +16,13 @@ Network = Callable[[np.ndarray], list[np.ndarray]]
 
 DINOV2_PATCH = 14
 _POSITION_GRID = 37
-_GRAPH_VERSION = 1
+GRAPH_VERSION = 2
+"""Raised whenever the assembled graph changes, so that nothing cached from an older one is used."""
 
 
 def graph_path(checksum: str) -> Path:
     """Where the graph assembled from DINOv2 weights with this checksum is kept."""
-    return cache_folder() / "backbones" / f"dinov2-{_GRAPH_VERSION}-{checksum}.onnx"
+    return cache_folder() / "backbones" / f"dinov2-{GRAPH_VERSION}-{checksum}.onnx"
 
 
 def assemble_dinov2(weights_path: Path, checksum: str) -> bytes:
@@ -82,8 +83,6 @@ def _session(graph: Path | bytes) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # Images and tiles run in parallel instead.
     options.log_severity_level = 4
-    # On x86 processors without VNNI, the usual 8-bit product can overflow.
-    options.add_session_config_entry("session.x64quantprecision", "1")
     try:
         return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no base class.

@@ -36,7 +36,7 @@ class TokenCells:
         def compute() -> list[np.ndarray]:
             return [_as_cells(self.backbone.feature_maps(rgb)[-1])]
 
-        return (cached(f"cells of {self.backbone.checksum}", rgb, compute) if cache else compute())[0]
+        return (cached(f"cells of {self.backbone.recipe}", rgb, compute) if cache else compute())[0]
 
 
 @stored_as("filter_cells")
