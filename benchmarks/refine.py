@@ -11,19 +11,19 @@ import argparse
 import json
 import subprocess
 import time
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 import labelfield
+from labelfield.data.images import open_image
 from labelfield.data.scores import open_scores
 from labelfield.estimators.tiled import label_image
 from labelfield.learning.metrics import Agreement, confusion
 from labelfield.models.mixture.refiner import Refiner
 
-GRID = list(product((0.25, 0.5, 1, 2, 4), (0, 0.25, 0.5, 1)))
+GRID = list(product((0.35, 0.7, 1.4), (0.2, 0.4, 0.8), (0, -0.125, -0.25)))
 TIME_PEER = """
 import sys, time, json, numpy as np
 from peers import dense_crf, read
@@ -57,11 +57,11 @@ class Pair:
         table = sum(confusion(*pair, count) for pair in zip(self.masks[1::2], found, strict=True))
         return 100 * Agreement(table).miou, seconds
 
-    def with_constants(self, strength, pixel_weight):
-        refiner = replace(Refiner(self.dataset.classes, 3), strength=strength, pixel_weight=pixel_weight)
+    def with_constants(self, near, far, beta):
+        refiner = Refiner(self.dataset.classes, 3, strengths=(near, far), beta=beta)
 
         def label(image, scores):
-            source = labelfield.data.images.open_image(image)
+            source = open_image(image)
             return label_image(refiner, source, scores=[open_scores(scores, source)]).labels
 
         return self.miou(label)[0]
@@ -88,12 +88,10 @@ def leave_one_out(pairs, before):
     def choose(rows):
         return np.argmax(np.where(rows.min(axis=0) >= 0, rows.mean(axis=0), rows.min(axis=0)))
 
-    print(f"\nconstants (strength, pixel weight) chosen on every set: {GRID[choose(gains)]}")
+    print(f"\nconstants (near, far, beta) chosen on every set: {GRID[choose(gains)]}")
     for pair, row in zip(pairs, gains, strict=True):
         chosen = choose(gains[[other.set != pair.set for other in pairs]])
         print(f"{pair.folder.name:18} {row[chosen]:+6.1f} with {GRID[chosen]}")
-    np.set_printoptions(precision=1, suppress=True, linewidth=200)
-    print(gains)
 
 
 def main():

@@ -42,14 +42,12 @@ def test_every_form_gives_the_same_probabilities(tmp_path, form, class_count):
 
 
 @pytest.mark.parametrize("size", [(6, 9), (7, 10), (24, 36), (48, 72), (16, 16)])
-def test_resizing_matches_opencv_in_any_window_or_sample(size):
+def test_resizing_matches_opencv_in_any_window(size):
     logits = np.random.default_rng(1).normal(0, 2, (*size, 3)).astype(np.float32)
     expected = softmax(cv2.resize(logits, (36, 24), interpolation=cv2.INTER_LINEAR), axis=2)
     source, window = open_scores(logits, IMAGE, 3), Window(5, 7, 19, 30)
-    rows, columns = np.array([0, 23, 11, 4]), np.array([35, 0, 17, 4])
     np.testing.assert_allclose(source.read(), expected, atol=1e-5)
     np.testing.assert_allclose(source.read(window), expected[window.slices], atol=1e-5)
-    np.testing.assert_allclose(source.sample(rows, columns), expected[rows, columns], atol=1e-5)
 
 
 @pytest.mark.parametrize("channel", [LOGITS[0], LOGITS[:1], expit(LOGITS[0])[..., None]])

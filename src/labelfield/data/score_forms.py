@@ -57,11 +57,12 @@ def class_axis(
 
 def judge_values(name: str, values: np.ndarray, class_count: int | None) -> tuple[Kind, int]:
     """The kind of scores that `values` (channels, rows, columns) are, and the number of classes."""
-    refuse_nan(name, values)
     if len(values) == 1:
+        refuse_nan(name, values)
         return _judge_channel(name, values, class_count)
     _, rows, columns = values.shape
     sample = values[:, :: -(-rows // _SAMPLED_SIDE), :: -(-columns // _SAMPLED_SIDE)].astype(np.float32)
+    refuse_nan(name, sample)
     if sample.min() < -_ROUNDING:
         return "logits", len(values)
     totals = sample.sum(axis=0)

@@ -53,14 +53,6 @@ class ScoreSource(ImageSource):
         scores = _blend(lambda at: scores.take(at, axis=2), columns)
         return self._probabilities(_blend(lambda at: scores.take(at, axis=1), rows, np.s_[:, None]))
 
-    def sample(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """What `read` gives at N whole-numbered pixels, as (N, L), at a cost in proportion to N."""
-        covering, rows, columns = self._locate(rows, columns)
-        stored = self._planes(covering)
-        return self._probabilities(
-            _blend(lambda y: _blend(lambda x: self._scores(stored[:, y, x]), columns), rows)
-        )
-
     def _locate(self, rows: np.ndarray, columns: np.ndarray) -> tuple[Window, np.ndarray, np.ndarray]:
         """The stored window around some of the image's pixels, and their fractional places in it."""
         y, x = (
@@ -72,7 +64,8 @@ class ScoreSource(ImageSource):
 
     def _scores(self, stored: np.ndarray) -> np.ndarray:
         """Stored values as new float32 ones that can be interpolated, one plane to a class."""
-        refuse_nan(self.name, stored)
+        scores = np.array(stored, np.float32, order="C")
+        refuse_nan(self.name, scores)
         count = self.shape[2]
         if self.kind in ("labels", "black and white"):
             labels = stored[0] if self.kind == "labels" else stored[0] > 0
@@ -80,7 +73,6 @@ class ScoreSource(ImageSource):
             return np.equal.outer(np.arange(count), labels) * np.float32(_LABEL_TRUST) + np.float32(
                 (1 - _LABEL_TRUST) / count
             )
-        scores = np.array(stored, np.float32, order="C")
         scores.clip(-_MAX_SCORE if self.kind == "logits" else 0, _MAX_SCORE, out=scores)
         if len(scores) == 1:
             return np.concatenate([np.zeros_like(scores) if self.kind == "logits" else 1 - scores, scores])

@@ -25,6 +25,14 @@ class Labelling(NamedTuple):
             return cls(labels)
         return cls(labels, np.full((*shape[:2], class_count), 1 / class_count, np.float32))
 
+    def without(self, missing: np.ndarray | None) -> "Labelling":
+        """Blank, in place, the pixels (H, W) that hold no measurement."""
+        if missing is not None:
+            self.labels[missing] = UNLABELLED
+            if self.probabilities is not None:
+                self.probabilities[missing] = 1 / self.probabilities.shape[2]
+        return self
+
     def uncertainty(self) -> np.ndarray:
         """(H, W) float32: one minus the lead of the likeliest class over the next; 0 where unlabelled."""
         if self.probabilities is None:

@@ -61,8 +61,8 @@ class PatchReader:
     scaling: Scaling
     class_weights: np.ndarray
     folds: int
-    by_blocks: bool
-    """With fewer patches than folds, blocks of each patch are held out in turn."""
+    groups: np.ndarray
+    """Patches with one number are held out together. With fewer than folds, blocks of each are, in turn."""
     anywhere: int
     """How many rows to add, with no target, from anywhere in each patch."""
 
@@ -83,7 +83,7 @@ class PatchReader:
             self._folds(job, scene)[chosen],
         )
         superpixels = np.bincount(counts[counts.any(axis=1)].argmax(axis=1), minlength=counts.shape[1])
-        return rows, Overview(scene.summary[None], superpixels[None])
+        return rows, Overview(scene.summary[None], superpixels[None], self.groups[[job.number]] % self.folds)
 
     def held_out(self, fit: CrossFit, job: Job) -> HeldOut:
         scene, mask, outside = self._describe(job.patch)
@@ -120,10 +120,11 @@ class PatchReader:
         return count_labels(mask, scene.superpixels, len(scene.centres), len(self.class_weights))
 
     def _folds(self, job: Job, scene: Scene) -> np.ndarray:
-        down, across = (scene.centres * (_BLOCKS * self.by_blocks)).astype(np.intp).T
-        if job.patch.mirrored and self.by_blocks:
-            across = _BLOCKS - 1 - across
-        return (job.number + 2 * down + across) % self.folds
+        blocks = _BLOCKS if len(self.groups) < self.folds else 1
+        down, across = np.minimum(scene.centres * blocks, blocks - 1).astype(np.intp).T
+        if job.patch.mirrored:
+            across = blocks - 1 - across
+        return (self.groups[job.number] + 2 * down + across) % self.folds
 
 
 def share_budget(

@@ -67,6 +67,7 @@ class Overview(NamedTuple):
     summaries: np.ndarray
     superpixels: np.ndarray
     """(patches, L): how many superpixels of each class the patch has."""
+    folds: np.ndarray
 
 
 class CrossFit(NamedTuple):
@@ -99,7 +100,7 @@ def fit_local(rows: Rows, overview: Overview, recipe: Recipe, rng: np.random.Gen
         summaries = overview.summaries
         if recipe.gate_reads_scores and len(shares) > 1:
             summaries = np.hstack([summaries, _held_out_shares(classifiers, rows, len(summaries))])
-        gates = _fit_gates(summaries, responsibilities, recipe, rng)
+        gates = _fit_gates(summaries, overview.folds, responsibilities, recipe, rng)
         by_fold_parts = zip(classifiers, gates, strict=True)
         candidate = tuple(Local(*parts, shares, recipe.gate_reads_scores) for parts in by_fold_parts)
         candidates.append((candidate, summaries))
@@ -159,11 +160,14 @@ def _fit_classifiers(
 
 
 def _fit_gates(
-    summaries: np.ndarray, responsibilities: np.ndarray, recipe: Recipe, rng: np.random.Generator
+    summaries: np.ndarray,
+    folds: np.ndarray,
+    responsibilities: np.ndarray,
+    recipe: Recipe,
+    rng: np.random.Generator,
 ) -> Sequence[Mlp | None]:
     if responsibilities.shape[1] == 1:
         return [None] * recipe.folds
-    folds = np.arange(len(summaries)) % recipe.folds
     return [
         fit_mlp(
             summaries, responsibilities * ((folds != fold) | (recipe.folds == 1))[:, None], recipe.gate, rng

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelfield.data.classes import UNLABELLED, Classes
+from labelfield.data.classes import Classes
 from labelfield.data.source import ImageSource
 from labelfield.data.tiles import Window
 from labelfield.errors import InputError
@@ -72,8 +72,13 @@ class PixelModel:
             )
         pixels, outside = source.read(window), [score.read(window) for score in scores]
         scene = self.describer.describe(pixels, self.scaling, cache=cache)
-        field = make_field(scene, outside, self.local)
         log_prior = None if prior is None else pool_scores(scene, prior.read(window))
+        return self.label_scene(scene, outside, log_prior, probabilities).without(source.missing(pixels))
+
+    def label_scene(
+        self, scene: Scene, outside: Sequence[np.ndarray], log_prior: np.ndarray | None, probabilities: bool
+    ) -> Labelling:
+        field = make_field(scene, outside, self.local)
         if self.crf is not None:
             marginals = self.crf.marginals(field, log_prior)
         else:
@@ -87,10 +92,6 @@ class PixelModel:
             shares = marginals.take(scene.superpixels, axis=0) if probabilities else None
         if shares is not None:
             shares = softmax(np.log(shares, out=shares) * np.float32(self.sharpness))
-        if (missing := source.missing(pixels)) is not None:
-            labels[missing] = UNLABELLED
-            if shares is not None:
-                shares[missing] = 1 / len(self.classes)
         return Labelling(labels, shares)
 
 

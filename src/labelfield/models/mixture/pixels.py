@@ -23,14 +23,10 @@ class PixelStage:
     """Where the superpixels around a pixel disagree, it blends them by likeness and an MLP corrects that."""
 
     correction: Mlp | None = None
-    outside_weight: float = 0.0
-    """The weight of the outside scores at the pixel itself."""
 
     def scores(self, marginals: np.ndarray, cues: PixelCues, outside: Sequence[np.ndarray]) -> np.ndarray:
         """Log scores (n, L) of some pixels. `outside` holds outside models' probabilities there."""
         base, inputs = pixel_inputs(marginals, cues, outside)
-        for shares in outside if self.outside_weight else ():
-            base += np.float32(self.outside_weight / len(outside)) * np.log(shares + _FLOOR)
         return base if self.correction is None else base + self.correction.logits(inputs)
 
     def label(

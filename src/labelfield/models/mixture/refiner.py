@@ -1,7 +1,7 @@
 """The mixture's CRF on outside scores alone, with fixed weights: it needs no labels and no training."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from labelfield.features.scaling import Scaling
 from labelfield.models.labelling import Labelling
 from labelfield.models.mixture.attraction import usual_kernels
 from labelfield.models.mixture.crf import Crf
+from labelfield.models.mixture.crf_learning import CrfSettings, starting_crfs
 from labelfield.models.mixture.grid import (
     FILTER_CUES,
     GridDescriber,
@@ -23,6 +24,8 @@ from labelfield.models.mixture.model import PixelModel
 from labelfield.models.mixture.pixels import PixelStage
 from labelfield.runtime.records import stored_as
 
+_LEAST_SHARE = np.float32(0.01)
+
 
 @stored_as("refiner")
 @dataclass(frozen=True)
@@ -33,9 +36,10 @@ class Refiner:
     bands: int
     """How to read a file that has several readings, such as a grey JPEG."""
     score_count: int = 1
-    strength: float = 1.0
-    """Of the edges, against their usual strength."""
-    pixel_weight: float = 0.3
+    strengths: tuple[float, float] = (1.4, 0.4)
+    """Of the near and the far edges, against their usual strength."""
+    beta: float = -0.25
+    """Eq. 6, on the image's own class shares. Being negative, it keeps smoothing from erasing small classes."""
     tile_side: int = 896
     tile_margin: int = 48
 
@@ -50,19 +54,21 @@ class Refiner:
         scores: Sequence[ImageSource] = (),
         probabilities: bool = False,
     ) -> Labelling:
-        scaling, pixels = Scaling.fit([source]), source.read(window)
-        colours = fit_colours(sample_colours(pixels, scaling, source.missing(pixels)))
+        pixels, outside = source.read(window), [score.read(window) for score in scores]
+        scaling, missing = Scaling.fit([source]), source.missing(pixels)
+        colours = fit_colours(sample_colours(pixels, scaling, missing))
         describer = GridDescriber(colours, superpixel_size(source.shape[0] * source.shape[1], thickness=0))
-        labels, count = len(self.classes), len(scores)
-        crf = Crf(
-            "mean_field",
-            log_shares=np.zeros((1, labels), np.float32),
-            alpha=np.full((1, count), 1 / count, np.float32),
-            beta=np.zeros(1, np.float32),
-            bias=np.zeros((1, labels), np.float32),
-            theta=np.zeros((1, 2, labels, labels), np.float32),
-            attractions=(usual_kernels(np.zeros(FILTER_CUES, np.float32), self.strength),) * 2,
+        crf = self._crf(np.mean([found[::5, ::5].mean(axis=(0, 1)) for found in outside], axis=0))
+        model = PixelModel(
+            self.classes, scaling, describer, self.tile_side, None, crf=crf, pixel_stage=PixelStage()
         )
-        stage = PixelStage(outside_weight=self.pixel_weight)
-        model = PixelModel(self.classes, scaling, describer, self.tile_side, None, count, crf, stage)
-        return model.label(source, window, scores=scores, probabilities=probabilities)
+        scene = describer.describe(pixels, scaling)
+        return model.label_scene(scene, outside, None, probabilities).without(missing)
+
+    def _crf(self, shares: np.ndarray) -> Crf:
+        typical = np.zeros(FILTER_CUES, np.float32)
+        [usual] = starting_crfs(
+            CrfSettings(), np.log(shares[None] + _LEAST_SHARE), self.score_count, [typical] * 2
+        )
+        attractions = tuple(usual_kernels(typical, strength) for strength in self.strengths)
+        return replace(usual, beta=np.full(1, self.beta, np.float32), attractions=attractions)

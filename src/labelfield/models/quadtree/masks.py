@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelfield.data.classes import UNLABELLED, Classes
+from labelfield.data.classes import Classes
 from labelfield.data.scores import ScoreSource
 from labelfield.data.source import ImageSource
 from labelfield.data.tiles import Window
@@ -59,11 +59,7 @@ class PaintedRegions:
     ) -> Labelling:
         labels = stretch(self.leaves, source.shape, window)
         shares = np.eye(len(self.classes), dtype=np.float32)[labels] if probabilities else None
-        if (missing := source.missing(source.read(window))) is not None:
-            labels[missing] = UNLABELLED
-            if shares is not None:
-                shares[missing] = 1 / len(self.classes)
-        return Labelling(labels, shares)
+        return Labelling(labels, shares).without(source.missing(source.read(window)))
 
 
 @dataclass(frozen=True)
