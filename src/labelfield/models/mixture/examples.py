@@ -11,6 +11,7 @@ from labelfield.features.scaling import Scaling
 from labelfield.learning.sampling import sample_by_importance
 from labelfield.models.mixture.crf import Field
 from labelfield.models.mixture.detail import PixelCues
+from labelfield.models.mixture.folds import Folds
 from labelfield.models.mixture.local import CrossFit, Overview, Rows
 from labelfield.models.mixture.model import classifier_inputs, make_field, pool_scores
 from labelfield.models.mixture.scene import Describer, Scene
@@ -18,8 +19,6 @@ from labelfield.models.mixture.survey import Patch, Survey
 from labelfield.regions.pooling import count_labels
 
 Table = TypeVar("Table", bound=tuple[Any, ...])
-
-_BLOCKS = 4
 
 
 class Job(NamedTuple):
@@ -60,9 +59,7 @@ class PatchReader:
     describer: Describer
     scaling: Scaling
     class_weights: np.ndarray
-    folds: int
-    groups: np.ndarray
-    """Patches with one number are held out together. With fewer than folds, blocks of each are, in turn."""
+    folds: Folds
     anywhere: int
     """How many rows to add, with no target, from anywhere in each patch."""
 
@@ -80,14 +77,14 @@ class PatchReader:
             None if base is None else base[chosen],
             targets[chosen] * multiples[:, None],
             np.full(len(chosen), job.number),
-            self._folds(job, scene)[chosen],
+            self.folds.of(job.number, scene.centres, job.patch.mirrored)[chosen],
         )
         superpixels = np.bincount(counts[counts.any(axis=1)].argmax(axis=1), minlength=counts.shape[1])
-        return rows, Overview(scene.summary[None], superpixels[None], self.groups[[job.number]] % self.folds)
+        return rows, Overview(scene.summary[None], superpixels[None], self.folds.by_patch[[job.number]])
 
     def held_out(self, fit: CrossFit, job: Job) -> HeldOut:
         scene, mask, outside = self._describe(job.patch)
-        folds = self._folds(job, scene)
+        folds = self.folds.of(job.number, scene.centres, job.patch.mirrored)
         field = make_field(scene, outside, fit.by_fold[folds[0]])
         for fold in np.unique(folds[folds != folds[0]]):
             other = make_field(scene, outside, fit.by_fold[fold])
@@ -118,13 +115,6 @@ class PatchReader:
 
     def _count(self, scene: Scene, mask: np.ndarray) -> np.ndarray:
         return count_labels(mask, scene.superpixels, len(scene.centres), len(self.class_weights))
-
-    def _folds(self, job: Job, scene: Scene) -> np.ndarray:
-        blocks = _BLOCKS if len(self.groups) < self.folds else 1
-        down, across = np.minimum(scene.centres * blocks, blocks - 1).astype(np.intp).T
-        if job.patch.mirrored:
-            across = blocks - 1 - across
-        return (self.groups[job.number] + 2 * down + across) % self.folds
 
 
 def share_budget(

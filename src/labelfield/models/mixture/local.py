@@ -10,6 +10,7 @@ import numpy as np
 from labelfield.inference.softmax import log_softmax, softmax
 from labelfield.learning.mlp import Mlp, average, fit_mlp
 from labelfield.learning.unigrams import fit_unigrams
+from labelfield.models.mixture.folds import too_rare_to_hold_out
 from labelfield.models.mixture.recipe import Recipe
 from labelfield.runtime.records import stored_as
 from labelfield.runtime.tasks import map_tasks
@@ -19,7 +20,6 @@ _WORTHWHILE = 0.95
 """A later number of contexts is chosen only if it cuts the held-out error to this share."""
 _STRANGER_WEIGHT = 0.02
 """A context's classifier sees the other contexts' images a little, for when the gate is wrong."""
-_MOST_HELD_OUT = 0.7
 _SHARE_REPEATS = 3
 """The gate standardises its inputs, so repeating the predicted shares is how they get more weight."""
 
@@ -110,12 +110,6 @@ def fit_local(rows: Rows, overview: Overview, recipe: Recipe, rng: np.random.Gen
             if (error := _held_out_error(candidate, rows, summaries)) < _WORTHWHILE * least:
                 best, least = candidate, error
     return CrossFit(best, seen)
-
-
-def too_rare_to_hold_out(targets: np.ndarray, folds: np.ndarray, count: int) -> np.ndarray:
-    """(count, L): true where a fold holds so much of a class that the others could not teach it."""
-    by_fold = np.stack([targets[folds == fold].sum(axis=0) for fold in range(count)])
-    return by_fold > _MOST_HELD_OUT * by_fold.sum(axis=0)
 
 
 def global_term(local: Local) -> np.ndarray:

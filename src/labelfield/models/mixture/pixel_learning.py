@@ -10,7 +10,7 @@ from labelfield.inference.softmax import log_softmax
 from labelfield.learning.metrics import confusion
 from labelfield.learning.mlp import Mlp, MlpSettings, average, fit_mlp
 from labelfield.models.mixture.examples import HeldOut, concatenate
-from labelfield.models.mixture.local import too_rare_to_hold_out
+from labelfield.models.mixture.folds import too_rare_to_hold_out
 from labelfield.models.mixture.model import Estimate, PixelModel
 from labelfield.models.mixture.pixels import contested, pixel_inputs
 from labelfield.runtime.tasks import map_tasks

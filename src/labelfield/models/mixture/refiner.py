@@ -39,7 +39,7 @@ class Refiner:
     strengths: tuple[float, float] = (1.4, 0.4)
     """Of the near and the far edges, against their usual strength."""
     beta: float = -0.25
-    """Eq. 6, on the image's own class shares. Being negative, it keeps smoothing from erasing small classes."""
+    """Eq. 6, on the image's own class shares. Being negative, it shields small classes from smoothing."""
     tile_side: int = 896
     tile_margin: int = 48
 

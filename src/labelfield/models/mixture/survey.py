@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -75,11 +74,6 @@ class Survey:
         """Whether the labels are strokes, which say nothing of outlines or of the classes' true shares."""
         covered = self.counts.sum() / sum(np.prod(patch.tile.core.shape) for patch in self.patches)
         return bool(covered < 0.25 and self.meetings < 0.25)
-
-    def groups(self, least: int) -> np.ndarray:
-        """A number for each patch. The tiles of an image share theirs, if that leaves at least `least`."""
-        starts = [one.sample is not before.sample for before, one in pairwise(self.patches)]
-        return np.cumsum([0, *starts]) if sum(starts) + 1 >= least else np.arange(len(self.patches))
 
     def spread(self, count: int) -> Sequence[Patch]:
         """At most `count` patches, from all over the list."""

@@ -12,6 +12,7 @@ from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
 from labelfield.learning.sampling import cover_classes
 from labelfield.models.mixture.examples import PatchReader, share_budget
+from labelfield.models.mixture.folds import assign_folds
 from labelfield.models.mixture.local import fit_local
 from labelfield.models.mixture.model import PixelModel
 from labelfield.models.mixture.recipe import Recipe
@@ -51,7 +52,7 @@ def fit_pixel_model(
     )
     weights = _class_weights(survey.counts.sum(axis=0), recipe.balance)
     anywhere = 1 + _UNLABELLED_ROWS // len(used) if survey.is_scribbled else 0
-    reader = PatchReader(describer, scaling, weights, recipe.folds, survey.groups(recipe.folds), anywhere)
+    reader = PatchReader(describer, scaling, weights, assign_folds(survey, recipe.folds), anywhere)
 
     recipe = replace(recipe, classifier=replace(recipe.classifier, prescaled=describer.prescaled))
     fit = fit_local(*sample_rows(reader, survey, costs[used], recipe, rng), recipe, rng)
