@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from labelfield.inference.softmax import log_softmax
-from labelfield.learning.metrics import confusion
+from labelfield.learning.metrics import Agreement, confusion
 from labelfield.learning.mlp import Mlp, MlpSettings, average, fit_mlp
 from labelfield.models.mixture.examples import HeldOut, concatenate
 from labelfield.models.mixture.folds import too_rare_to_hold_out
@@ -16,6 +16,9 @@ from labelfield.models.mixture.pixels import contested, pixel_inputs
 from labelfield.runtime.tasks import map_tasks
 
 _LEAST_PIXELS, _CALIBRATION_PIXELS = 1000, 20_000
+_REBALANCE = 0.35
+"""The marginals favour rare classes already, so here the classes' weights count only to this power."""
+_TRUSTS = np.linspace(0, 1, 5, dtype=np.float32)
 _SHARPNESSES = np.geomspace(0.25, 2, 13, dtype=np.float32)
 
 
@@ -55,7 +58,7 @@ def gather_pixels(held_out: Sequence[HeldOut], marginals: Sequence[np.ndarray], 
 def fit_correction(
     pixels: Pixels, class_weights: np.ndarray, settings: MlpSettings, rng: np.random.Generator
 ) -> tuple[Mlp | None, Pixels]:
-    """Learn the correction on each half of the folds.
+    """Learn the correction on each half of the folds, and keep as much of it as helps the other half.
 
     Also gives the pixels, each corrected by the half that did not see it.
     """
@@ -64,7 +67,7 @@ def fit_correction(
     )
     if np.bincount(halves, minlength=2).min() < _LEAST_PIXELS:
         return None, pixels
-    weights = class_weights[labels] * pixels.weights[pixels.contested]
+    weights = class_weights[labels] ** _REBALANCE * pixels.weights[pixels.contested]
     targets, rngs = np.eye(len(class_weights), dtype=np.float32)[labels] * weights[:, None], rng.spawn(2)
     seen = too_rare_to_hold_out(targets, halves, 2)
 
@@ -73,9 +76,18 @@ def fit_correction(
         return fit_mlp(pixels.inputs, targets * allowed, settings, rngs[half], base)
 
     mlps = list(map_tasks(fit, range(2), "Learning boundaries"))
-    scores = pixels.scores.copy()
-    scores[pixels.contested] += np.where(halves[:, None] == 0, *(mlp.logits(pixels.inputs) for mlp in mlps))
-    return average(mlps), pixels._replace(scores=scores)
+    change = np.zeros_like(pixels.scores)
+    change[pixels.contested] = np.where(halves[:, None] == 0, *(mlp.logits(pixels.inputs) for mlp in mlps))
+
+    def miou(trust: np.float32) -> float:
+        found = (pixels.scores + trust * change).argmax(axis=1)
+        return Agreement(confusion(pixels.labels, found, len(class_weights), pixels.weights)).miou
+
+    if not (trust := max(_TRUSTS, key=miou)):
+        return None, pixels
+    mlp = average(mlps)
+    mlp = replace(mlp, output_weights=trust * mlp.output_weights, output_bias=trust * mlp.output_bias)
+    return mlp, pixels._replace(scores=pixels.scores + trust * change)
 
 
 def calibrate(model: PixelModel, pixels: Pixels) -> PixelModel:
