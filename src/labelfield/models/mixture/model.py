@@ -37,7 +37,7 @@ class PixelModel:
     crf: Crf | None = None
     pixel_stage: PixelStage | None = None
     sharpness: float = 1.0
-    """The power that calibrates the probabilities."""
+    """The power that calibrates the marginals."""
     estimate: "Estimate | None" = None
 
     @property
@@ -84,14 +84,13 @@ class PixelModel:
         else:
             marginals = field.local_marginals()
             marginals = marginals if log_prior is None else softmax(np.log(marginals) + log_prior)
+        marginals = sharpened(marginals, self.sharpness)
 
         if self.pixel_stage is not None and scene.detail is not None:
             labels, shares = self.pixel_stage.label(marginals, scene.detail, outside, probabilities)
         else:
             labels = marginals.argmax(axis=1).astype(np.uint8).take(scene.superpixels)
             shares = marginals.take(scene.superpixels, axis=0) if probabilities else None
-        if shares is not None:
-            shares = softmax(np.log(shares, out=shares) * np.float32(self.sharpness))
         return Labelling(labels, shares)
 
 
@@ -102,6 +101,10 @@ class Estimate:
 
     local: np.ndarray
     structured: np.ndarray
+
+
+def sharpened(marginals: np.ndarray, power: float) -> np.ndarray:
+    return softmax(np.float32(power) * np.log(marginals + np.float32(1e-20)))
 
 
 def pool_scores(scene: Scene, probabilities: np.ndarray) -> np.ndarray:

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelfield.inference.softmax import log_softmax
 from labelfield.learning.metrics import Agreement, confusion
 from labelfield.learning.mlp import Mlp, MlpSettings, average, fit_mlp
 from labelfield.models.mixture.examples import HeldOut, concatenate
 from labelfield.models.mixture.folds import too_rare_to_hold_out
-from labelfield.models.mixture.model import Estimate, PixelModel
+from labelfield.models.mixture.model import Estimate, sharpened
 from labelfield.models.mixture.pixels import contested, pixel_inputs
 from labelfield.runtime.tasks import map_tasks
 
@@ -19,7 +18,7 @@ _LEAST_PIXELS, _CALIBRATION_PIXELS = 1000, 20_000
 _REBALANCE = 0.35
 """The marginals favour rare classes already, so here the classes' weights count only to this power."""
 _TRUSTS = np.linspace(0, 1, 5, dtype=np.float32)
-_SHARPNESSES = np.geomspace(0.25, 2, 13, dtype=np.float32)
+_SHARPNESSES = np.geomspace(0.125, 2, 17).tolist()
 
 
 class Pixels(NamedTuple):
@@ -90,20 +89,30 @@ def fit_correction(
     return mlp, pixels._replace(scores=pixels.scores + trust * change)
 
 
-def calibrate(model: PixelModel, pixels: Pixels) -> PixelModel:
-    """The model with the sharpness that makes held-out labels likeliest, and with its held-out estimate."""
+def fit_sharpness(held_out: Sequence[HeldOut], marginals: Sequence[np.ndarray]) -> float:
+    """The power of the marginals that makes held-out labels likeliest. Mean field is too sure of itself."""
+    step = 1 + sum(len(example.pixels.labels) for example in held_out) // _CALIBRATION_PIXELS
+    parts = []
+    for (*_, sample), found in zip(held_out, marginals, strict=True):
+        some = np.flatnonzero(sample.held_out)[::step]
+        parts.append((found[sample.nodes[some]], sample.labels[some], sample.weights[some]))
+    shares, labels, weights = map(np.concatenate, zip(*parts, strict=True))
+    if len(np.unique(labels)) < 2:
+        return 1.0
+    return max(
+        _SHARPNESSES,
+        key=lambda power: weights @ np.log(sharpened(shares, power)[np.arange(len(labels)), labels]),
+    )
+
+
+def estimate(pixels: Pixels) -> Estimate | None:
+    """How the classifier and the whole model label the pixels that were held out, if any were."""
     labels, weights, local, scores = (
         column[pixels.held_out]
         for column in (pixels.labels, pixels.weights, pixels.local_labels, pixels.scores)
     )
     if len(np.unique(labels)) < 2:
-        return model
-    some = np.arange(0, len(labels), -(-len(labels) // _CALIBRATION_PIXELS))
-
-    def likelihood(power: np.float32) -> float:
-        return weights[some] @ log_softmax(power * scores[some])[np.arange(len(some)), labels[some]]
-
-    tables = (
-        confusion(labels, found, len(model.classes), weights) for found in (local, scores.argmax(axis=1))
+        return None
+    return Estimate(
+        *(confusion(labels, found, scores.shape[1], weights) for found in (local, scores.argmax(axis=1)))
     )
-    return replace(model, sharpness=float(max(_SHARPNESSES, key=likelihood)), estimate=Estimate(*tables))
