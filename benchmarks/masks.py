@@ -28,7 +28,7 @@ BINS, CALIBRATION_IMAGES = 15, 10
 
 def timed(*arguments):
     start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "labelfield", *arguments], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([sys.executable, "-m", "labelfield", *arguments], check=True, capture_output=True)
     return time.perf_counter() - start
 
 
@@ -74,7 +74,9 @@ def main():
     print(f"{'':30}    mIoU accuracy   train predict     ECE")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["LABELFIELD_CACHE"] = scratch
-        timed("demo", "-o", Path(scratch, "demo"), "--features", "pretrained")  # Assembles the backbone.
+        # The first use assembles the backbone and compiles the kernels.
+        timed("demo", "-o", Path(scratch, "demo"), "--features", "pretrained")
+        run_ours("filters", arguments.data / arguments.sets[0], False, Path(scratch))
         for folder in (arguments.data / name for name in arguments.sets):
             for run, rows in results.items():
                 name, _, scribbled = run.partition("+")

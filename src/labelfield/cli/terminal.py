@@ -5,13 +5,28 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from labelfield.runtime.progress import notices, watching
+from labelfield.runtime.progress import compilations, notices, watching
 
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # A live progress bar replaces sys.stderr, so that lines appear above it.
         print(record.getMessage(), file=sys.stderr)
+
+
+class _Compilations(logging.Handler):
+    """Says once why the run is slow, and counts the kernels on the bar."""
+
+    def __init__(self, bar: "_Bar | None") -> None:
+        super().__init__()
+        self._bar, self._count = bar, 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not self._count:
+            notices.info("Compiling for this processor: about 10 seconds, on first use only")
+        self._count += 1
+        if self._bar:
+            self._bar.remark(f"compiling kernel {self._count}, {record.getMessage()}")
 
 
 class _Bar:
@@ -21,20 +36,23 @@ class _Bar:
         from rich.console import Console
         from rich.progress import MofNCompleteColumn, Progress
 
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn(), "{task.fields[remark]}")
         self._progress = Progress(
             *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
         )
-        self._task = self._progress.add_task("")
+        self._task = self._progress.add_task("", remark="")
 
     def __call__(self, stage: str, done: int, total: int) -> None:
         if done == 0:
             self._progress.reset(self._task)
-        self._progress.update(self._task, description=stage, completed=done, total=total)
+        self._progress.update(self._task, description=stage, completed=done, total=total, remark="")
         if done < total:
             self._progress.start()
         else:
             self.close()
+
+    def remark(self, text: str) -> None:
+        self._progress.update(self._task, remark=text)
 
     def close(self) -> None:
         self._progress.stop()
@@ -44,13 +62,16 @@ class _Bar:
 def reporting() -> Iterator[None]:
     """Show notices, and progress too if stderr is a terminal."""
     with ExitStack() as stack:
-        handler = _Notices()
-        notices.addHandler(handler)
-        stack.callback(notices.removeHandler, handler)
-        stack.callback(notices.setLevel, notices.level)
-        notices.setLevel(logging.INFO)
-        if sys.stderr.isatty():
-            bar = _Bar()
+        bar = _Bar() if sys.stderr.isatty() else None
+        for logger, handler, level in (
+            (notices, _Notices(logging.INFO), logging.INFO),
+            (compilations, _Compilations(bar), logging.DEBUG),
+        ):
+            logger.addHandler(handler)
+            stack.callback(logger.removeHandler, handler)
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(level)
+        if bar:
             stack.callback(bar.close)
             stack.enter_context(watching(bar))
         yield

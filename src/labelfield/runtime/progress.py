@@ -11,6 +11,8 @@ Watcher = Callable[[str, int, int], None]
 """Called with a stage's name, the steps done and the steps in all. It may raise to cancel the work."""
 
 notices = logging.getLogger("labelfield")
+compilations = logging.getLogger("labelfield.compilations")
+"""Gives, at the debug level, the name of each kernel as its compilation starts."""
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 
