@@ -2,7 +2,9 @@ import sys
 
 import pytest
 
+from labelfield import InputError
 from labelfield.cli import main
+from labelfield.features.backbone import Backbone
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -10,6 +12,14 @@ def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LABELFIELD_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def pretrained(_own_cache):
+    try:
+        return Backbone.open("pretrained")
+    except InputError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
-"""Noisy pictures of discs and a thin line, whose true masks are known."""
+"""Noisy pictures of discs and a thin line, whose true masks are known; and stand-ins for networks."""
 
 import numpy as np
+import onnx.parser
 from labelled_files import write
 from scipy.ndimage import gaussian_filter
 
@@ -28,6 +29,13 @@ def rough_scores(mask, seed=0):
     blotches = gaussian_filter(np.random.default_rng(seed).normal(0, 7, (3, *mask.shape)), (0, 1.5, 1.5))
     odds = np.exp(4 * gaussian_filter(np.eye(3)[:, mask], (0, 1, 1)) + blotches)
     return (odds / odds.sum(axis=0)).astype(np.float32)
+
+
+def own_backbone(path, operation="AveragePool <kernel_shape = [4, 4], strides = [4, 4]>"):
+    text = f"""<ir_version: 9, opset_import: ["" : 17]>
+        own (float[1, 3, H, W] image) => (float[1, 3, h, w] features) {{ features = {operation} (image) }}"""
+    onnx.save(onnx.parser.parse_model(text), path)
+    return path
 
 
 def write_scenes(root, train=range(4), test=(10, 11)):

@@ -3,31 +3,14 @@ import subprocess
 import sys
 
 import numpy as np
-import onnx
-import onnx.parser
 import pytest
-from scenes import scenes, write_scenes
+from scenes import own_backbone, scenes, write_scenes
 from skimage.data import astronaut
 
 import labelfield
 from labelfield import InputError, Segmenter
 from labelfield.features import backbone, cache, networks
 from labelfield.features.backbone import PRETRAINED, Backbone
-
-
-def own_backbone(path, operation="AveragePool <kernel_shape = [4, 4], strides = [4, 4]>"):
-    text = f"""<ir_version: 9, opset_import: ["" : 17]>
-        own (float[1, 3, H, W] image) => (float[1, 3, h, w] features) {{ features = {operation} (image) }}"""
-    onnx.save(onnx.parser.parse_model(text), path)
-    return path
-
-
-@pytest.fixture(scope="module")
-def pretrained():
-    try:
-        return Backbone.open("pretrained")
-    except InputError as error:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
 
 
 def test_the_graph_equals_transformers(pretrained):

@@ -1,9 +1,13 @@
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 from programs import need_program
+
+# Where there is no X server, Qt may lack the system's libraries too, and then cannot even be imported.
+collect_ignore = [] if shutil.which("Xvfb") or os.environ.get("CI") == "true" else ["test_panel.py"]
 
 
 @pytest.fixture(scope="session")

@@ -37,7 +37,7 @@ def _report_to_terminal(context: typer.Context) -> None:
 def main() -> None:
     # Tasks run one to a core, so starting the BLAS library's own threads would only cost time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports make many objects and no garbage. Searching them, then and at exit, takes a fifth of a short run.
+    # Imports make many objects and no garbage. Searching them, then and at exit, slows a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     try:

@@ -32,7 +32,9 @@ class Controls(QWidget):
         self.features.addItem("Pretrained features", "pretrained")
         self.features.addItem("Filters only (no download)", "filters")
         self.live = QCheckBox("Train as I paint", checked=True)
-        self.thorough = QCheckBox("Thorough", toolTip="Also learn the CRF's weights, on held-out strokes.")
+        self.thorough = QCheckBox(
+            "Thorough", toolTip="Train as the command line does, and estimate the error."
+        )
         self.train_button, self.cancel_button = QPushButton("Train"), QPushButton("Cancel")
         self.progress = QProgressBar()
 
