@@ -1,5 +1,6 @@
 """A pretrained backbone: found by name or path, and known by the checksum of its weights."""
 
+import functools
 import hashlib
 import os
 import threading
@@ -34,8 +35,7 @@ class Backbone:
         """Load "pretrained", a folder with DINOv2's published files, or an ONNX file."""
         name = PRETRAINED if features in ("pretrained", PRETRAINED) else str(Path(features).absolute())
         path = _find(name)
-        with path.open("rb") as file:
-            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        checksum = _checksum(path, path.stat().st_mtime_ns)
         with _loading:
             if path.suffix != ".safetensors":
                 network = _loaded[checksum] = _loaded.get(checksum) or networks.own_graph(path)
@@ -71,6 +71,13 @@ class Backbone:
                     f"(SHA-256 {self.checksum}); give those with --features PATH"
                 )
             return _loaded[self.checksum]
+
+
+@functools.cache
+def _checksum(path: Path, modified: int) -> str:
+    """Remembered, for the plugin opens the backbone at every stroke."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _load_assembled(checksum: str) -> bool:

@@ -27,6 +27,8 @@ def overview(
 
 def resize(values: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Resample (H, W, D) to (*shape, D): by area when shrinking, linearly when enlarging."""
+    if values.shape[:2] == shape:
+        return values
     shrinks = shape[0] * shape[1] < values.shape[0] * values.shape[1]
     method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
     # Some of OpenCV's paths take at most four bands.

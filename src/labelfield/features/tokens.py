@@ -9,6 +9,7 @@ import numpy as np
 
 from labelfield.data.tiles import Tile, cut_tiles
 from labelfield.features.backbone import Backbone
+from labelfield.features.overview import resize
 from labelfield.features.projection import Projection
 from labelfield.runtime.records import stored_as
 from labelfield.runtime.tasks import map_tasks
@@ -68,7 +69,8 @@ class Tokens:
         layers = self.backbone.feature_maps(scaled[top:bottom, left:right], cache=cache)[-len(_WIDTHS) :]
         if self.projections:
             layers = [project(layer) for project, layer in zip(self.projections, layers, strict=True)]
-        return [_resized(layer, tile.window.shape) for layer in layers]
+        # A user's backbone may give maps at several strides.
+        return [resize(layer, tile.window.shape) for layer in layers]
 
 
 def _components(tokens: np.ndarray, width: int) -> Projection:
@@ -76,12 +78,3 @@ def _components(tokens: np.ndarray, width: int) -> Projection:
     projection = Projection.fit(tokens, width)
     spread = np.float32(max(projection(tokens[None]).std(), 1e-2))
     return Projection(projection.matrix / spread, projection.offset / spread)
-
-
-def _resized(layer: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """A user's backbone may give maps at several strides."""
-    if layer.shape[:2] == shape:
-        return layer
-    return np.dstack(
-        [cv2.resize(band, shape[::-1], interpolation=cv2.INTER_AREA) for band in layer.transpose(2, 0, 1)]
-    )

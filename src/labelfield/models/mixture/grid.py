@@ -9,6 +9,7 @@ import numpy as np
 
 from labelfield.features.backbone import Backbone
 from labelfield.features.filters import filter_bank
+from labelfield.features.overview import resize
 from labelfield.features.projection import Projection
 from labelfield.features.scaling import Scaling
 from labelfield.features.tokens import Tokens
@@ -64,9 +65,7 @@ class GridDescriber:
     def describe(self, pixels: np.ndarray, scaling: Scaling, *, cache: bool = False) -> Scene:
         colours = self.colours(scaling.apply(pixels))
         shrink = max(self.size / _WORKING_SIZE, 1)
-        working = (
-            colours if shrink == 1 else _resize(colours, grid_shape(colours.shape, shrink), cv2.INTER_AREA)
-        )
+        working = colours if shrink == 1 else resize(colours, grid_shape(colours.shape, shrink))
         maps = filter_bank(working)
         smooth = cv2.GaussianBlur(np.ascontiguousarray(working[..., :3]), (3, 3), 0.6)
         grid = grid_shape(working.shape, self.size / shrink)
@@ -91,7 +90,9 @@ class GridDescriber:
         ]
         edges = tuple(link(grid, offsets, list(map(padded, embeddings))) for offsets in (NEIGHBOURS, RINGS))
         if shrink > 1:
-            superpixels = _resize(superpixels, colours.shape, cv2.INTER_NEAREST_EXACT)
+            superpixels = np.asarray(
+                cv2.resize(superpixels, colours.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+            )
         detail = Detail(colours, grid, centres, own_colours, maps)
         return Scene(superpixels, centres, descriptors, descriptors[::7].mean(axis=0), edges, detail)
 
@@ -152,11 +153,3 @@ def _centres(superpixels: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
     empty = np.flatnonzero(areas == 0)
     centres[empty] = (np.column_stack(np.divmod(empty, grid[1])) + 0.5) / grid
     return centres
-
-
-def _resize(values: np.ndarray, shape: tuple[int, ...], method: int) -> np.ndarray:
-    if values.ndim == 3 and values.shape[2] > 4:  # OpenCV averages at most four bands at once.
-        return np.dstack(
-            [_resize(values[..., at : at + 4], shape, method) for at in range(0, values.shape[2], 4)]
-        )
-    return cv2.resize(values, (shape[1], shape[0]), interpolation=method)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from labelfield.data.classes import Classes
-from labelfield.data.source import ImageSource
+from labelfield.data.source import ArraySource, ImageSource
 from labelfield.data.tiles import Window
 from labelfield.features.scaling import Scaling
 from labelfield.models.labelling import Labelling
@@ -30,7 +30,7 @@ _LEAST_SHARE = np.float32(0.01)
 @stored_as("refiner")
 @dataclass(frozen=True)
 class Refiner:
-    """Labels any image from its scores. Intensities and colours are scaled by the image's own."""
+    """Labels any image from its scores. Intensities and colours are scaled by the window's own."""
 
     classes: Classes
     bands: int
@@ -55,7 +55,9 @@ class Refiner:
         probabilities: bool = False,
     ) -> Labelling:
         pixels, outside = source.read(window), [score.read(window) for score in scores]
-        scaling, missing = Scaling.fit([source]), source.missing(pixels)
+        missing = source.missing(pixels)
+        measured = pixels if missing is None else pixels[~missing][None]
+        scaling = Scaling.fit([ArraySource(measured, source.name)])
         colours = fit_colours(sample_colours(pixels, scaling, missing))
         describer = GridDescriber(colours, superpixel_size(source.shape[0] * source.shape[1], thickness=0))
         crf = self._crf(np.mean([found[::5, ::5].mean(axis=(0, 1)) for found in outside], axis=0))

@@ -68,5 +68,4 @@ def fit_cells(features: str, sources: Sequence[ImageSource], scaling: Scaling) -
 
 
 def _as_cells(values: np.ndarray) -> np.ndarray:
-    fitted = values if values.shape[:2] == (SIDE, SIDE) else resize(values, (SIDE, SIDE))
-    return fitted.reshape(SIDE * SIDE, -1)
+    return resize(values, (SIDE, SIDE)).reshape(SIDE * SIDE, -1)
