@@ -36,9 +36,13 @@ class _Bar:
         from rich.console import Console
         from rich.progress import MofNCompleteColumn, Progress
 
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn(), "{task.fields[remark]}")
         self._progress = Progress(
-            *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+            *Progress.get_default_columns(),
+            MofNCompleteColumn(),
+            "{task.fields[remark]}",
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
         )
         self._task = self._progress.add_task("", remark="")
 

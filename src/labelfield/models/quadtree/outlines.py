@@ -27,7 +27,7 @@ _MASK_SIDE = 768
 """Masks are kept with at most this many pixels a side."""
 _MIDDLE = 0.5
 """The axes of the ellipse in the middle of a box, as a share of its sides."""
-_LEAST_BELIEF, _LEAST_SHARE = 0.3, 0.25
+_LEAST_BELIEF, _LEAST_SHARE = 0.15, 0.25
 """A box's pixel is object if it has this probability against the background, or is among the likeliest."""
 
 
