@@ -22,8 +22,10 @@ from labelfield.data.scores import open_scores
 from labelfield.estimators.tiled import label_image
 from labelfield.learning.metrics import Agreement, confusion
 from labelfield.models.mixture.refiner import Refiner
+from labelfield.regions.links import NEIGHBOURS, RINGS
 
-GRID = list(product((0.35, 0.7, 1.4), (0.2, 0.4, 0.8), (0, -0.125, -0.25)))
+GRID = list(product((0.5, 1, 2), (0.25, 0.5, 1), (0, -0.125, -0.25)))
+PULLS = np.array([len(NEIGHBOURS) * near + len(RINGS) * far for near, far, _ in GRID])
 TIME_PEER = """
 import sys, time, json, numpy as np
 from peers import dense_crf, read
@@ -79,14 +81,17 @@ class Pair:
 
 
 def leave_one_out(pairs, before):
-    """Each pair's gain under the constants that are best, and lose nothing, on the other sets."""
+    """Each pair's gain under the constants that the other sets choose."""
     gains = (
         np.array([[pair.with_constants(*constants) for constants in GRID] for pair in pairs])
         - before[:, None]
     )
 
     def choose(rows):
-        return np.argmax(np.where(rows.min(axis=0) >= 0, rows.mean(axis=0), rows.min(axis=0)))
+        """The weakest smoothing that loses on no pair, and has three quarters of the best mean gain."""
+        means = rows.mean(axis=0)
+        enough = np.flatnonzero((rows.min(axis=0) >= 0) & (means >= 0.75 * means.max()))
+        return min(enough, key=lambda index: (PULLS[index], -means[index]))
 
     print(f"\nconstants (near, far, beta) chosen on every set: {GRID[choose(gains)]}")
     for pair, row in zip(pairs, gains, strict=True):

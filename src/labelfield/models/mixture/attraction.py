@@ -6,9 +6,10 @@ import numpy as np
 
 from labelfield.runtime.records import stored_as
 
-_USUAL_PEAKS = np.array([0.65, 0.18], np.float32)
+_USUAL_PEAKS, _PEAKS_WITHOUT_TOKENS = np.array([[1, 0.4], [1, 0.1]], np.float32)
+_FILTER_CUES = 5
 # By length, steepness, colour, blurred colour, texture, and two layers of tokens.
-_USUAL_DECAYS = np.array([[0, 0, 3.5, 1, 0.5, 0.3, 0.3], [0, 0, 1, 0.3, 0.3, 1, 1]], np.float32)
+_USUAL_DECAYS = np.array([[0, 0, 6, 0, 0, 0.3, 0.3], [0, 0, 1, 0, 0, 1.5, 1.5]], np.float32)
 
 
 @stored_as("boundary_attraction")
@@ -61,7 +62,15 @@ class KernelAttraction:
 Attraction = BoundaryAttraction | KernelAttraction
 
 
-def usual_kernels(typical: np.ndarray, strength: float = 1.0) -> KernelAttraction:
-    """Kernels that suit most images: one that follows colour, and a weaker one that follows the tokens."""
+def usual_kernels(typical: np.ndarray) -> KernelAttraction:
+    """Kernels that suit most images: one that follows colour, and one that follows the tokens, if any."""
     decays = _USUAL_DECAYS[:, : len(typical)].copy()
-    return KernelAttraction(np.log(np.float32(strength) * _USUAL_PEAKS) - decays @ typical, decays, typical)
+    peaks = _USUAL_PEAKS if len(typical) > _FILTER_CUES else _PEAKS_WITHOUT_TOKENS
+    return KernelAttraction(np.log(peaks) - decays @ typical, decays, typical)
+
+
+def colour_kernel(peak: float) -> KernelAttraction:
+    """The usual kernel on colour alone, for edges that have no cues from tokens."""
+    return KernelAttraction(
+        np.log([peak], dtype=np.float32), _USUAL_DECAYS[:1, :_FILTER_CUES], np.zeros(_FILTER_CUES, np.float32)
+    )

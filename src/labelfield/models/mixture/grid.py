@@ -23,8 +23,6 @@ from labelfield.runtime.lanes import LANES, padded
 from labelfield.runtime.records import stored_as
 from labelfield.runtime.tasks import map_tasks
 
-FILTER_CUES = 5
-"""How many cues an edge has where there are no tokens."""
 _WORKING_SIZE = 6
 """Where superpixels would be larger than this, the image is shrunk instead."""
 _COMPACTNESS = 0.3

@@ -15,8 +15,6 @@ from labelfield.models.mixture.pixels import contested, pixel_inputs
 from labelfield.runtime.tasks import map_tasks
 
 _LEAST_PIXELS, _CALIBRATION_PIXELS = 1000, 20_000
-_REBALANCE = 0.35
-"""The marginals favour rare classes already, so here the classes' weights count only to this power."""
 _TRUSTS = np.linspace(0, 1, 5, dtype=np.float32)
 _SHARPNESSES = np.geomspace(0.125, 2, 17).tolist()
 
@@ -55,7 +53,7 @@ def gather_pixels(held_out: Sequence[HeldOut], marginals: Sequence[np.ndarray], 
 
 
 def fit_correction(
-    pixels: Pixels, class_weights: np.ndarray, settings: MlpSettings, rng: np.random.Generator
+    pixels: Pixels, settings: MlpSettings, rng: np.random.Generator
 ) -> tuple[Mlp | None, Pixels]:
     """Learn the correction on each half of the folds, and keep as much of it as helps the other half.
 
@@ -66,8 +64,9 @@ def fit_correction(
     )
     if np.bincount(halves, minlength=2).min() < _LEAST_PIXELS:
         return None, pixels
-    weights = class_weights[labels] ** _REBALANCE * pixels.weights[pixels.contested]
-    targets, rngs = np.eye(len(class_weights), dtype=np.float32)[labels] * weights[:, None], rng.spawn(2)
+    # The marginals favour rare classes already, so here every pixel weighs the same.
+    count, rngs = base.shape[1], rng.spawn(2)
+    targets = np.eye(count, dtype=np.float32)[labels] * pixels.weights[pixels.contested, None]
     seen = too_rare_to_hold_out(targets, halves, 2)
 
     def fit(half: int) -> Mlp:
@@ -80,7 +79,7 @@ def fit_correction(
 
     def miou(trust: np.float32) -> float:
         found = (pixels.scores + trust * change).argmax(axis=1)
-        return Agreement(confusion(pixels.labels, found, len(class_weights), pixels.weights)).miou
+        return Agreement(confusion(pixels.labels, found, count, pixels.weights)).miou
 
     if not (trust := max(_TRUSTS, key=miou)):
         return None, pixels

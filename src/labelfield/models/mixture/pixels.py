@@ -54,7 +54,7 @@ def pixel_inputs(
     guided, smooth = blend(marginals, cues.nodes, cues.guided), blend(marginals, cues.nodes, cues.smooth)
     base = np.log(guided + _FLOOR)
     return base, np.hstack(
-        [base, guided, smooth, cues.appearance, *(np.log(shares + _FLOOR) for shares in outside)]
+        [guided, guided - smooth, cues.appearance, *(np.log(shares + _FLOOR) for shares in outside)]
     )
 
 

@@ -1,7 +1,7 @@
 """The mixture's CRF on outside scores alone, with fixed weights: it needs no labels and no training."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,11 +10,9 @@ from labelfield.data.source import ArraySource, ImageSource
 from labelfield.data.tiles import Window
 from labelfield.features.scaling import Scaling
 from labelfield.models.labelling import Labelling
-from labelfield.models.mixture.attraction import usual_kernels
+from labelfield.models.mixture.attraction import colour_kernel
 from labelfield.models.mixture.crf import Crf
-from labelfield.models.mixture.crf_learning import CrfSettings, starting_crfs
 from labelfield.models.mixture.grid import (
-    FILTER_CUES,
     GridDescriber,
     fit_colours,
     sample_colours,
@@ -36,8 +34,8 @@ class Refiner:
     bands: int
     """How to read a file that has several readings, such as a grey JPEG."""
     score_count: int = 1
-    strengths: tuple[float, float] = (1.4, 0.4)
-    """Of the near and the far edges, against their usual strength."""
+    strengths: tuple[float, float] = (1.0, 0.5)
+    """The pull of a near and of a far edge between equal colours."""
     beta: float = -0.25
     """Eq. 6, on the image's own class shares. Being negative, it shields small classes from smoothing."""
     tile_side: int = 896
@@ -68,9 +66,13 @@ class Refiner:
         return model.label_scene(scene, outside, None, probabilities).without(missing)
 
     def _crf(self, shares: np.ndarray) -> Crf:
-        typical = np.zeros(FILTER_CUES, np.float32)
-        [usual] = starting_crfs(
-            CrfSettings(), np.log(shares[None] + _LEAST_SHARE), self.score_count, [typical] * 2
+        labels, count = len(shares), self.score_count
+        return Crf(
+            "mean_field",
+            log_shares=np.log(shares[None] + _LEAST_SHARE),
+            alpha=np.full((1, count), 1 / count, np.float32),
+            beta=np.full(1, self.beta, np.float32),
+            bias=np.zeros((1, labels), np.float32),
+            theta=np.zeros((1, len(self.strengths), labels, labels), np.float32),
+            attractions=tuple(map(colour_kernel, self.strengths)),
         )
-        attractions = tuple(usual_kernels(typical, strength) for strength in self.strengths)
-        return replace(usual, beta=np.full(1, self.beta, np.float32), attractions=attractions)

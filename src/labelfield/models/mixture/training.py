@@ -64,7 +64,7 @@ def fit_pixel_model(
     kept = cover_classes(survey.counts, costs[used], _MOST_HELD_OUT if recipe.folds > 1 else 1, rng)
     jobs = share_budget(_MOST_PIXELS, survey, kept, weights, rng)
     held_out = list(map_tasks(partial(reader.held_out, fit), jobs, "Scoring held-out images", portable=True))
-    return fit_structure(model, held_out, weights, survey.is_scribbled, recipe, rng)
+    return fit_structure(model, held_out, survey.is_scribbled, recipe, rng)
 
 
 def _class_weights(counts: np.ndarray, balance: float) -> np.ndarray:
