@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from labelled_files import write
 from PIL import Image
 from scenes import NAMES, rough_scores, scene, write_scenes, write_scores
 
@@ -40,6 +41,23 @@ def test_outside_scores_are_learned_from_and_refined(cli, data, tmp_path):
     image, mask = scene(10)
     np.testing.assert_array_equal(Image.open("out/10.png"), labelfield.refine(image, rough_scores(mask, 10)))
     assert Path("out/classes.txt").read_text().split() == list(NAMES)
+
+
+def test_several_folders_of_scores_serve_a_list_of_files(data, tmp_path):
+    folders, paths = [tmp_path / "first", tmp_path / "second"], sorted((data / "test/images").iterdir())
+    for folder in folders:
+        write_scores(folder, [0, 1, 2, 3, 10, 11])
+    model = labelfield.Segmenter(validate=False).fit(data, scores=folders)
+    np.testing.assert_array_equal(model.predict(paths, scores=folders)[1], model.predict(paths[1], folders))
+
+
+def test_refine_pairs_equal_stems_with_their_longer_names(cli, tmp_path):
+    write_scores(tmp_path / "scores", [0, 1])
+    for seed, folder in enumerate("ab"):
+        write(tmp_path, {f"{folder}/x.png": scene(seed)[0]})
+        Path(f"scores/{seed}.npy").rename(f"scores/{folder}_x.npy")
+    assert cli("refine", "a", "b", "--scores", "scores", "-o", "out")[0] == 0
+    assert np.mean(Image.open("out/b_x.png") == scene(1)[1]) > 0.9
 
 
 @pytest.mark.parametrize(

@@ -131,6 +131,16 @@ def test_a_class_that_a_mirror_would_swap_is_learned():
     assert fit(images[:4], masks[:4]).score(images[4:], masks[4:]) > 0.9
 
 
+def test_scribbles_on_an_image_that_is_mostly_nodata():
+    image, mask = scene(0, (96, 120))
+    strokes = np.where(np.arange(96)[:, None] % 24 == 0, mask, 255).astype(np.uint8)
+    holed = np.pad(image.astype(np.float32), ((0, 0), (0, 360), (0, 0)), constant_values=np.nan)
+    model = fit([holed], [np.pad(strokes, ((0, 0), (0, 360)), constant_values=255)])
+    labels = model.predict(holed)
+    assert (labels[:, 120:] == 255).all()
+    assert np.mean(labels[:, :120] == mask) > 0.9
+
+
 def test_scikit_learn_can_clone_it(fitted):
     copy = clone(fitted)
     assert copy.get_params() == fitted.get_params()

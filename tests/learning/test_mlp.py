@@ -1,5 +1,5 @@
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from labelfield.learning.mlp import Mlp, MlpSettings, average, fit_mlp, loss_gradients
 
@@ -37,7 +37,7 @@ def test_it_learns_exclusive_or_from_inputs_of_any_scale():
 def test_soft_targets_are_met_in_proportion_to_their_weights():
     targets = np.array([[3, 0], [0.5, 0.5], [0, 0]])
     mlp = fit_mlp(np.ones((3, 1), np.float32), targets, MlpSettings(), np.random.default_rng(0))
-    np.testing.assert_allclose(np.exp(mlp.log_proba(np.ones((1, 1)))), [[7 / 8, 1 / 8]], atol=0.02)
+    np.testing.assert_allclose(softmax(mlp.logits(np.ones((1, 1)))), [[7 / 8, 1 / 8]], atol=0.02)
 
 
 def test_an_average_scores_the_mean():

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from labelfield.cli.options import OutputFolder
 from labelfield.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,9 +36,7 @@ _STROKE_WIDTH = 7
 
 
 def demo(
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")
-    ] = Path("demo-output"),
+    output: OutputFolder = Path("demo-output"),
     features: Annotated[
         str, typer.Option(metavar="KIND", help="filters, or pretrained, which downloads 88 MB once.")
     ] = "filters",

@@ -7,12 +7,17 @@ import typer
 
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A folder or an annotation file.")]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file that `train` wrote.")]
+Images = Annotated[
+    list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Images, or folders of images.")
+]
+OutputFolder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")]
+Axes = Annotated[str | None, typer.Option(help="The axes of TIFF or .npy files, such as CYX or ZYX.")]
 Scores = Annotated[
     list[Path] | None,
     typer.Option(metavar="DIR", help="A folder with an outside model's scores for each image. Repeatable."),
 ]
 BackbonePath = Annotated[
-    Path | None,
+    str | None,
     typer.Option("--features", metavar="PATH", help="Where the model's backbone is, if it has moved."),
 ]
 Jobs = Annotated[

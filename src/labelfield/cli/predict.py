@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from labelfield.cli.options import BackbonePath, Jobs, Model, Scheduler, Scores
+from labelfield.cli.options import Axes, BackbonePath, Images, Jobs, Model, OutputFolder, Scheduler, Scores
 from labelfield.data.outputs.request import RANKING, Outputs, PolygonFormat
 from labelfield.errors import InputError
 
@@ -21,10 +21,8 @@ def _extra(name: str, description: str) -> typer.models.OptionInfo:
 
 def predict(
     model: Model,
-    images: Annotated[
-        list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Images, or folders of images.")
-    ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")],
+    images: Images,
+    output: OutputFolder,
     scores: Scores = None,
     probabilities: Annotated[bool, _extra("--probabilities", "Class probabilities, as .npy files.")] = False,
     overlay: Annotated[bool, _extra("--overlay", "The labels painted over each picture.")] = False,
@@ -44,9 +42,7 @@ def predict(
     original_values: Annotated[
         bool, _extra("--original-values", "Masks hold the training masks' values.")
     ] = False,
-    axes: Annotated[
-        str | None, typer.Option(help="The axes of TIFF or .npy files, such as CYX or ZYX.")
-    ] = None,
+    axes: Axes = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Skip the images that this command has finished.")
     ] = False,

@@ -5,26 +5,25 @@ from typing import Annotated
 
 import typer
 
-from labelfield.cli.options import Jobs, Scheduler
+from labelfield.cli.options import Axes, Images, Jobs, OutputFolder, Scheduler
 from labelfield.cli.predict import show_report
 from labelfield.data.outputs.request import Outputs
 
 
 def refine(
-    images: Annotated[
-        list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Images, or folders of images.")
-    ],
+    images: Images,
     scores: Annotated[
         list[Path],
         typer.Option(metavar="DIR", help="A folder with a model's scores for each image. Repeatable."),
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")],
+    output: OutputFolder,
     classes: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The class names, one to a line.")
     ] = None,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Also write class probabilities.")
     ] = False,
+    axes: Axes = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -34,8 +33,8 @@ def refine(
     from labelfield.runtime.tasks import workers
 
     with workers(jobs, scheduler):
-        refiner = refiner_for_files(images, scores, classes)
+        refiner = refiner_for_files(images, scores, classes, axes)
         report = label_files(
-            refiner, images, output, scores=scores, outputs=Outputs(probabilities=probabilities)
+            refiner, images, output, scores=scores, outputs=Outputs(probabilities=probabilities), axes=axes
         )
     show_report(report, output)

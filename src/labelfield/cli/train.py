@@ -69,11 +69,11 @@ def train(
         "preset": preset,
         "features": features,
         "crf": not no_crf,
-        "rgb_bands": rgb_bands and _whole_numbers("--rgb-bands", rgb_bands),
+        "rgb_bands": rgb_bands and _band_numbers(rgb_bands),
         "fast": fast or None,
         "contexts": contexts,
         "objective": objective,
-        "depth": depth if depth in (None, "max") else _whole_numbers("--depth", str(depth))[0],
+        "depth": int(depth) if depth and depth.isdecimal() else depth,
         "branching": branching,
         "multiple_weight": multiple_weight,
         "hierarchy": hierarchy,
@@ -110,11 +110,11 @@ def _configured(estimator: Any, parameters: dict[str, Any], dataset: "Dataset") 
     return estimator.set_params(**parameters)
 
 
-def _whole_numbers(option: str, text: str) -> tuple[int, ...]:
+def _band_numbers(text: str) -> tuple[int, ...]:
     try:
         return tuple(map(int, text.split(",")))
     except ValueError:
-        raise InputError(f"{option}: expected whole numbers, got {text!r}") from None
+        raise InputError(f"--rgb-bands: expected whole numbers, got {text!r}") from None
 
 
 def _check_writable(output: Path) -> None:

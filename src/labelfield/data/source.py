@@ -45,6 +45,11 @@ class ImageSource(ABC):
             missing |= (pixels == self.nodata).all(axis=2)
         return missing if missing.any() else None
 
+    def measured(self, pixels: np.ndarray) -> np.ndarray:
+        """The pixels that hold a measurement, as (n, bands)."""
+        missing = self.missing(pixels)
+        return pixels.reshape(-1, pixels.shape[2]) if missing is None else pixels[~missing]
+
 
 class ArraySource(ImageSource):
     """An image that is already in memory."""

@@ -14,7 +14,7 @@ class Estimator:
     """The fields of a subclass are its parameters. `fit` sets `model_`."""
 
     def __getattr__(self, name: str) -> Any:
-        if name == "model_":
+        if name in ("model_", "classes_"):
             raise AttributeError(f"this {type(self).__name__} is not fitted yet; call fit first")
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 

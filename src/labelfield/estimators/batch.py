@@ -21,6 +21,7 @@ from labelfield.data.scores import ScoreFolder
 from labelfield.data.tiles import cut_tiles
 from labelfield.errors import InputError
 from labelfield.estimators.image_outputs import ImageWriter, Job
+from labelfield.models.labelling import check_score_count
 from labelfield.runtime.progress import notices, track
 from labelfield.runtime.records import flatten
 from labelfield.runtime.tasks import job_count, map_tasks
@@ -66,10 +67,7 @@ def label_files(
         list_images(_several(inputs)),
         [ScoreFolder(folder) for folder in _several(scores)],
     )
-    if len(score_folders) != model.score_count:
-        raise InputError(
-            f"the model was trained with {model.score_count} --scores, but got {len(score_folders)}"
-        )
+    check_score_count(model.score_count, len(score_folders))
     axes = parse_axes(axes) if axes else None
     settings = digest_of(_fingerprint(model), outputs, axes)
     report = BatchReport()

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from labelfield.data.images import open_image, with_bands
 from labelfield.data.source import ImageSource
 from labelfield.errors import InputError
-from labelfield.estimators.outside import scores_for_image
+from labelfield.estimators.outside import are_folders, scores_for_image
 from labelfield.runtime.tasks import map_tasks
 
 Result = TypeVar("Result")
@@ -20,7 +20,7 @@ def for_each_image(
     is_batch = isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4
     if not is_batch:
         images, scores = [images], [scores]
-    elif scores is None or isinstance(scores, str | os.PathLike):
+    elif scores is None or isinstance(scores, str | os.PathLike) or are_folders(scores):
         scores = [scores] * len(images)
     if len(scores) != len(images):
         raise InputError(f"there are {len(images)} images, but scores for {len(scores)}")

@@ -47,5 +47,10 @@ def scores_for_samples(
     return found
 
 
+def are_folders(scores: Any) -> bool:
+    """Whether these scores serve any number of images: a folder, or one for each outside model."""
+    return all(map(_is_folder, scores if isinstance(scores, list | tuple) else [scores]))
+
+
 def _is_folder(scores: Any) -> bool:
     return isinstance(scores, str | os.PathLike) and Path(scores).is_dir()

@@ -9,7 +9,8 @@ import numpy as np
 
 from labelfield.data.classes import Classes
 from labelfield.data.formats.text import read_lines
-from labelfield.data.images import ImageLike, list_images, open_image
+from labelfield.data.images import ImageLike, list_images, open_image, open_stack
+from labelfield.data.outputs.names import distinct_stems
 from labelfield.data.scores import ScoreFolder, ScoreSource, open_scores
 from labelfield.errors import InputError
 from labelfield.estimators.outside import scores_for_image
@@ -37,7 +38,10 @@ def refine(
 
 
 def refiner_for_files(
-    images: Sequence[str | os.PathLike[str]], folders: Sequence[Path], names: Path | None = None
+    images: Sequence[str | os.PathLike[str]],
+    folders: Sequence[Path],
+    names: Path | None = None,
+    axes: str | None = None,
 ) -> Refiner:
     """The refiner for the scores in `folders`. Its classes are the lines of `names`, or of a classes.txt."""
     folder = folders[0]
@@ -48,13 +52,13 @@ def refiner_for_files(
         (place / "classes.txt" for place in places if (place / "classes.txt").is_file()), None
     )
     count, bands, failure = 0, 3, None
-    for path in paths:
+    for path, stem in zip(paths, distinct_stems(paths), strict=True):
         try:
-            source = open_image(path)
+            source = open_stack(path, axes=axes).slices[0]
             bands = source.shape[2]
             if names is not None:
                 return Refiner(Classes(tuple(read_lines(names))), bands, len(folders))
-            found: ScoreSource = open_scores(scores.find(path.stem), source)
+            found: ScoreSource = open_scores(scores.find(stem), source)
         except InputError as error:  # The batch will report this file, and go on with the rest.
             failure = failure or error
             continue

@@ -81,13 +81,13 @@ class Segmenter(Estimator):
         label = partial(self._label, probabilities=True)
         return for_each_image(lambda *given: label(*given).probabilities, self.model_, images, scores)
 
-    def label(self, image: Any, scores: Any = None, *, cache: bool = False) -> Any:
+    def label(self, images: Any, scores: Any = None, *, cache: bool = False) -> Any:
         """An image's `Labelling`: its labels, probabilities and uncertainty together.
 
         With `cache`, the backbone's features are kept on disk, for this or the next model to reuse.
         """
         label = partial(self._label, probabilities=True, cache=cache)
-        return for_each_image(label, self.model_, image, scores)
+        return for_each_image(label, self.model_, images, scores)
 
     def evaluate(self, images: Any, masks: Any = None, *, scores: Any = None) -> Evaluation:
         """Accuracy, IoU and confusion on labelled images, given as for `fit`. Classes match by name."""

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-import cv2
 import numpy as np
 
 from labelfield.data.source import ImageSource
 from labelfield.data.tiles import cut_tiles
+from labelfield.features.resizing import resize
 
 _TILE_SIDE = 2048
 
@@ -23,14 +23,3 @@ def overview(
             parts[top, left] = resize(convert(source.read(tile.core)), (bottom - top, right - left))
     rows = sorted({top for top, _ in parts})
     return np.vstack([np.hstack([part for (top, _), part in parts.items() if top == row]) for row in rows])
-
-
-def resize(values: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """Resample (H, W, D) to (*shape, D): by area when shrinking, linearly when enlarging."""
-    if values.shape[:2] == shape:
-        return values
-    shrinks = shape[0] * shape[1] < values.shape[0] * values.shape[1]
-    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
-    # Some of OpenCV's paths take at most four bands.
-    groups = np.split(values, range(4, values.shape[2], 4), axis=2)
-    return np.dstack([cv2.resize(group, shape[::-1], interpolation=method) for group in groups])

@@ -35,7 +35,9 @@ class Scaling:
         dtype = _kind(first)
         for source in sources:
             _check_layout(source, bands, dtype, f"{first.name} has")
-        shown = tuple(rgb_bands or {1: (0,), 2: (0, 1, 1)}.get(bands, (0, 1, 2)))
+        shown = (
+            {1: (0,), 2: (0, 1, 1)}.get(bands, (0, 1, 2)) if rgb_bands is None else tuple(map(int, rgb_bands))
+        )
         if len(shown) not in (1, 3) or not all(0 <= band < bands for band in shown):
             raise InputError(
                 f"--rgb-bands takes one or three band numbers from 0 to {bands - 1}, not {shown}"
@@ -104,9 +106,7 @@ def _sample_source(source: ImageSource) -> np.ndarray:
     for index in np.random.default_rng(0).permutation(len(tiles)):
         pixels = source.read(tiles[index].core)
         step = max(1, int((pixels[..., 0].size / _SAMPLED_PIXELS) ** 0.5))
-        pixels = pixels[::step, ::step]
-        missing = source.missing(pixels)
-        found.append(pixels.reshape(-1, pixels.shape[2]) if missing is None else pixels[~missing])
+        found.append(source.measured(pixels[::step, ::step]))
         if sum(len(sample) > 0 for sample in found) == _SAMPLED_TILES:
             break
     return np.concatenate(found).astype(np.float64)

@@ -9,8 +9,8 @@ import numpy as np
 
 from labelfield.data.tiles import Tile, cut_tiles
 from labelfield.features.backbone import Backbone
-from labelfield.features.overview import resize
 from labelfield.features.projection import Projection
+from labelfield.features.resizing import resize
 from labelfield.runtime.records import stored_as
 from labelfield.runtime.tasks import map_tasks
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelfield.inference.softmax import log_softmax, softmax
+from labelfield.inference.softmax import softmax
 from labelfield.learning.adam import Adam
 from labelfield.runtime.records import stored_as
 
@@ -44,9 +44,6 @@ class Mlp:
     def logits(self, inputs: np.ndarray) -> np.ndarray:
         """(N, D) inputs to (N, L) scores."""
         return self.hidden(inputs) @ self.output_weights + self.output_bias
-
-    def log_proba(self, inputs: np.ndarray) -> np.ndarray:
-        return log_softmax(self.logits(inputs))
 
 
 def fit_mlp(

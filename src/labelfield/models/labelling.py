@@ -8,6 +8,7 @@ import numpy as np
 from labelfield.data.classes import UNLABELLED, Classes
 from labelfield.data.source import ImageSource
 from labelfield.data.tiles import Window
+from labelfield.errors import InputError
 from labelfield.runtime.compiled import kernel
 
 
@@ -64,6 +65,11 @@ class PixelLabeller(Protocol):
         scores: Sequence[ImageSource] = (),
         probabilities: bool = False,
     ) -> Labelling: ...
+
+
+def check_score_count(needed: int, given: int) -> None:
+    if given != needed:
+        raise InputError(f"the model needs {needed} --scores, but got {given}")
 
 
 @kernel

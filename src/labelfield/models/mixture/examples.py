@@ -64,12 +64,13 @@ class PatchReader:
     """How many rows to add, with no target, from anywhere in each patch."""
 
     def rows(self, job: Job) -> tuple[Rows, Overview]:
-        scene, mask, outside = self._describe(job.patch)
+        scene, mask, outside, missing = self._describe(job.patch)
         counts = self._count(scene, mask)
         targets = counts * self.class_weights
         chosen, multiples = sample_by_importance(targets.sum(axis=1), job.budget, job.rng)
-        if self.anywhere:
-            anywhere = job.rng.choice(len(targets), self.anywhere)
+        if self.anywhere and targets.any():
+            nodes = np.arange(len(targets)) if missing is None else scene.superpixels[~missing]
+            anywhere = job.rng.choice(nodes, self.anywhere)
             chosen, multiples = np.append(chosen, anywhere), np.pad(multiples, (0, len(anywhere)))
         inputs, base = classifier_inputs(scene, [pool_scores(scene, scores) for scores in outside])
         rows = Rows(
@@ -83,7 +84,7 @@ class PatchReader:
         return rows, Overview(scene.summary[None], superpixels[None], self.folds.by_patch[[job.number]])
 
     def held_out(self, fit: CrossFit, job: Job) -> HeldOut:
-        scene, mask, outside = self._describe(job.patch)
+        scene, mask, outside, _ = self._describe(job.patch)
         folds = self.folds.of(job.number, scene.centres, job.patch.mirrored)
         field = make_field(scene, outside, fit.by_fold[folds[0]])
         for fold in np.unique(folds[folds != folds[0]]):
@@ -108,10 +109,10 @@ class PatchReader:
         targets = self._count(scene, mask) * self.class_weights
         return HeldOut(field, targets, scene.centres, mask.shape, detail.grid if detail else None, pixels)
 
-    def _describe(self, patch: Patch) -> tuple[Scene, np.ndarray, list[np.ndarray]]:
+    def _describe(self, patch: Patch) -> tuple[Scene, np.ndarray, list[np.ndarray], np.ndarray | None]:
         pixels = patch.read_pixels()
         scene = self.describer.describe(pixels, self.scaling, cache=True)
-        return scene, patch.read_mask(pixels), patch.read_scores()
+        return scene, patch.read_mask(pixels), patch.read_scores(), patch.sample.image.missing(pixels)
 
     def _count(self, scene: Scene, mask: np.ndarray) -> np.ndarray:
         return count_labels(mask, scene.superpixels, len(scene.centres), len(self.class_weights))

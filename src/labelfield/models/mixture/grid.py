@@ -9,8 +9,8 @@ import numpy as np
 
 from labelfield.features.backbone import Backbone
 from labelfield.features.filters import filter_bank
-from labelfield.features.overview import resize
 from labelfield.features.projection import Projection
+from labelfield.features.resizing import resize
 from labelfield.features.scaling import Scaling
 from labelfield.features.tokens import Tokens
 from labelfield.models.mixture.detail import Detail
@@ -132,9 +132,8 @@ def fit_colours(samples: np.ndarray) -> Projection:
     return Projection.fit(samples, min(max(samples.shape[1], 3), _MOST_COLOURS))
 
 
-def sample_colours(pixels: np.ndarray, scaling: Scaling, missing: np.ndarray | None) -> np.ndarray:
-    """A few thousand scaled pixels (n, bands) that hold measurements, if there are any."""
-    rows = pixels.reshape(-1, pixels.shape[2]) if missing is None or missing.all() else pixels[~missing]
+def sample_colours(rows: np.ndarray, scaling: Scaling) -> np.ndarray:
+    """A few thousand of some pixels (n, bands), scaled."""
     return scaling.apply(rows[None, :: -(-len(rows) // _SAMPLED_COLOURS) | 1])[0]
 
 
@@ -142,7 +141,8 @@ def _sample_patch(
     scaling: Scaling, tokens: Tokens | None, count: int, patch: Patch
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     pixels = patch.read_pixels()
-    colours = sample_colours(pixels, scaling, patch.sample.image.missing(pixels))
+    measured = patch.sample.image.measured(pixels)
+    colours = sample_colours(measured if len(measured) else pixels[0], scaling)
     return colours, tokens.sample(scaling.rgb(pixels), count) if tokens else []
 
 

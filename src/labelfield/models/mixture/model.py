@@ -8,10 +8,9 @@ import numpy as np
 from labelfield.data.classes import Classes
 from labelfield.data.source import ImageSource
 from labelfield.data.tiles import Window
-from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
 from labelfield.inference.softmax import softmax
-from labelfield.models.labelling import Labelling
+from labelfield.models.labelling import Labelling, check_score_count
 from labelfield.models.mixture.crf import Crf, Field
 from labelfield.models.mixture.local import Local
 from labelfield.models.mixture.pixels import PixelStage
@@ -66,10 +65,7 @@ class PixelModel:
         `scores` and `prior` hold class probabilities as bands; the prior multiplies the classifier's.
         With `cache`, the backbone's features are kept for the next call.
         """
-        if len(scores) != self.score_count:
-            raise InputError(
-                f"{source.name}: the model needs {self.score_count} --scores, but got {len(scores)}"
-            )
+        check_score_count(self.score_count, len(scores))
         pixels, outside = source.read(window), [score.read(window) for score in scores]
         scene = self.describer.describe(pixels, self.scaling, cache=cache)
         log_prior = None if prior is None else pool_scores(scene, prior.read(window))

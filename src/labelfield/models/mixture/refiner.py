@@ -37,7 +37,7 @@ class Refiner:
     strengths: tuple[float, float] = (1.0, 0.5)
     """The pull of a near and of a far edge between equal colours."""
     beta: float = -0.25
-    """Eq. 6, on the image's own class shares. Being negative, it shields small classes from smoothing."""
+    """Eq. 6, on the window's own class shares. Being negative, it shields small classes from smoothing."""
     tile_side: int = 896
     tile_margin: int = 48
 
@@ -53,12 +53,14 @@ class Refiner:
         probabilities: bool = False,
     ) -> Labelling:
         pixels, outside = source.read(window), [score.read(window) for score in scores]
-        missing = source.missing(pixels)
-        measured = pixels if missing is None else pixels[~missing][None]
-        scaling = Scaling.fit([ArraySource(measured, source.name)])
-        colours = fit_colours(sample_colours(pixels, scaling, missing))
+        measured, missing = source.measured(pixels), source.missing(pixels)
+        scaling = Scaling.fit([ArraySource(measured[None], source.name)])
+        colours = fit_colours(sample_colours(measured, scaling))
         describer = GridDescriber(colours, superpixel_size(source.shape[0] * source.shape[1], thickness=0))
-        crf = self._crf(np.mean([found[::5, ::5].mean(axis=(0, 1)) for found in outside], axis=0))
+        counted = np.s_[::5, ::5] if missing is None else ~missing
+        crf = self._crf(
+            np.mean([found[counted] for found in outside], axis=0).reshape(-1, len(self.classes)).mean(axis=0)
+        )
         model = PixelModel(
             self.classes, scaling, describer, self.tile_side, None, crf=crf, pixel_stage=PixelStage()
         )

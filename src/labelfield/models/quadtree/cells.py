@@ -9,8 +9,9 @@ from labelfield.data.source import ImageSource
 from labelfield.features.backbone import Backbone
 from labelfield.features.cache import cached
 from labelfield.features.filters import filter_bank
-from labelfield.features.overview import overview, resize
+from labelfield.features.overview import overview
 from labelfield.features.projection import Projection
+from labelfield.features.resizing import resize
 from labelfield.features.scaling import Scaling
 from labelfield.models.mixture.grid import fit_colours
 from labelfield.runtime.records import stored_as

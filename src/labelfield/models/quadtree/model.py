@@ -10,7 +10,7 @@ from labelfield.data.classes import Classes
 from labelfield.data.source import ImageSource
 from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
-from labelfield.models.labelling import PixelLabeller
+from labelfield.models.labelling import PixelLabeller, check_score_count
 from labelfield.models.mixture.model import PixelModel
 from labelfield.models.quadtree.field import QuadtreeField
 from labelfield.models.quadtree.first_order import Scorer, score_regions
@@ -58,10 +58,7 @@ class QuadtreeModel:
     def probabilities(self, source: ImageSource, scores: Sequence[ImageSource] = ()) -> np.ndarray:
         """(N, K, C) what each first-order classifier says of each region."""
         self.check(source)
-        if len(scores) != self.score_count:
-            raise InputError(
-                f"{source.name}: the model needs {self.score_count} --scores, but got {len(scores)}"
-            )
+        check_score_count(self.score_count, len(scores))
         for found in scores:
             if found.shape[2] != len(self.classes):
                 raise InputError(
