@@ -2,9 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
@@ -63,7 +63,13 @@ def map_tasks(
         results = _on_threads(task, items, jobs)
     else:
         results = (_run(task, jobs, item) for item in items)
-    return results if stage is None else track(results, stage, len(items))
+    return results if stage is None else _tracked(results, stage, len(items))
+
+
+def _tracked(results: Generator[Result], stage: str, total: int) -> Iterator[Result]:
+    """If a watcher cancels the work, running tasks end before its exception travels on."""
+    with closing(results):
+        yield from track(results, stage, total)
 
 
 def _run(task: Callable[[Item], Result], jobs: int, item: Item) -> Result:
@@ -71,14 +77,14 @@ def _run(task: Callable[[Item], Result], jobs: int, item: Item) -> Result:
         return task(item)
 
 
-def _on_threads(task: Callable[[Item], Result], items: Sequence[Item], jobs: int) -> Iterator[Result]:
+def _on_threads(task: Callable[[Item], Result], items: Sequence[Item], jobs: int) -> Generator[Result]:
     with ThreadPoolExecutor(jobs) as pool:
         yield from _in_order(lambda item: pool.submit(_run, task, 1, item), items, lambda: jobs)
 
 
 def _in_order(
     submit: Callable[[Item], Future[Any]], items: Sequence[Item], threads: Callable[[], int]
-) -> Iterator[Any]:
+) -> Generator[Any]:
     running: deque[Future[Any]] = deque()
     try:
         for item in items:
