@@ -57,7 +57,7 @@ def test_refine_pairs_equal_stems_with_their_longer_names(cli, tmp_path):
         write(tmp_path, {f"{folder}/x.png": scene(seed)[0]})
         Path(f"scores/{seed}.npy").rename(f"scores/{folder}_x.npy")
     assert cli("refine", "a", "b", "--scores", "scores", "-o", "out")[0] == 0
-    assert np.mean(Image.open("out/b_x.png") == scene(1)[1]) > 0.9
+    assert np.mean(scene(1)[1] == Image.open("out/b_x.png")) > 0.9
 
 
 @pytest.mark.parametrize(

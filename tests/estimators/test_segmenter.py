@@ -141,6 +141,19 @@ def test_scribbles_on_an_image_that_is_mostly_nodata():
     assert np.mean(labels[:, :120] == mask) > 0.9
 
 
+@pytest.mark.parametrize("dtype", [np.int16, np.float32])
+def test_masked_arrays_keep_their_masks(dtype):
+    right = np.indices(MASKS[0].shape)[1] >= 40
+    images = [
+        np.ma.masked_equal(np.where(np.eye(64, 80)[..., None], -9999, one.astype(dtype)), -9999)
+        for one in IMAGES
+    ]
+    model = fit(images, [np.ma.masked_array(mask * ~right, right) for mask in MASKS])
+    labels = model.predict(images[0])
+    np.testing.assert_array_equal(labels == 255, np.eye(64, 80))
+    assert np.mean(labels[right] == MASKS[0][right]) > 0.95
+
+
 def test_scikit_learn_can_clone_it(fitted):
     copy = clone(fitted)
     assert copy.get_params() == fitted.get_params()

@@ -64,6 +64,12 @@ def test_a_users_backbone_is_checked_by_its_checksum_and_can_move(tmp_path, monk
     np.testing.assert_array_equal(labelfield.load(tmp_path / "model.lf", moved).predict(images[2]), expected)
 
 
+@pytest.mark.parametrize(("operation", "cause"), [("GlobalAveragePool", "spans the image"), ("Log", "NaN")])
+def test_a_backbone_that_breaks_the_contract_is_refused(operation, cause, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        Backbone.open(own_backbone(tmp_path / "own.onnx", operation))
+
+
 def test_a_file_that_is_no_backbone_is_named(tmp_path):
     (tmp_path / "notes.onnx").write_text("no graph")
     with pytest.raises(InputError, match=r"notes\.onnx: not an ONNX model"):

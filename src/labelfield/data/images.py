@@ -27,7 +27,7 @@ def open_image(
     if isinstance(image, ImageSource):
         return image
     if not isinstance(image, str | os.PathLike):
-        return _open_array(np.asarray(image), name)
+        return _open_array(np.asanyarray(image), name)
     slices = open_stack(image, axes=axes, raw=raw).slices
     if len(slices) > 1:
         raise InputError(
@@ -92,4 +92,17 @@ def list_images(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
 def _open_array(pixels: np.ndarray, name: str) -> ImageSource:
     if pixels.ndim == 3 and pixels.shape[0] in (1, 3, 4) and min(pixels.shape[1:]) > 16:
         raise InputError(f"{name}: shape {pixels.shape} has its bands first; give height x width x bands")
-    return ArraySource(pixels, name)
+    source = ArraySource(np.asarray(pixels), name)
+    return _with_nodata(np.ma.atleast_3d(pixels), name) if np.ma.is_masked(pixels) else source
+
+
+def _with_nodata(pixels: np.ma.MaskedArray, name: str) -> ImageSource:
+    """A masked array, as the file that it was read from would be."""
+    if pixels.dtype.kind == "f":
+        return ArraySource(pixels.filled(np.nan), name)
+    source, masked = ArraySource(pixels.data, name), np.ma.getmaskarray(pixels).all(axis=2)
+    if masked.any():
+        source.nodata = pixels.data[masked][0, 0].item()
+        if not np.array_equal((pixels.data == source.nodata).all(axis=2), masked):
+            raise InputError(f"{name}: its mask is not that of one nodata value; give floats with NaN")
+    return source

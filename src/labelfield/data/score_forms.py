@@ -15,6 +15,8 @@ Kind = Literal["probabilities", "logits", "labels", "black and white"]
 
 _ROUNDING = 0.01
 _MAX_UNNAMED_LABELS = 100
+_LEAST_SCALED = 20
+"""One channel that runs from zero to beyond this holds percentages or the like, not logits."""
 _SAMPLED_SIDE = 64
 
 
@@ -60,15 +62,25 @@ def judge_values(name: str, values: np.ndarray, class_count: int | None) -> tupl
     if len(values) == 1:
         refuse_nan(name, values)
         return _judge_channel(name, values, class_count)
-    _, rows, columns = values.shape
-    sample = values[:, :: -(-rows // _SAMPLED_SIDE), :: -(-columns // _SAMPLED_SIDE)].astype(np.float32)
+    sample = _spread(values).astype(np.float32)
     refuse_nan(name, sample)
     if sample.min() < -_ROUNDING:
+        _refuse_undeclared_nodata(name, sample)
         return "logits", len(values)
     totals = sample.sum(axis=0)
     is_percent = np.allclose(totals, 100, rtol=_ROUNDING) or np.allclose(totals, 255, rtol=_ROUNDING)
     are_shares = sample.max() <= 1 + _ROUNDING or values.dtype.kind != "f" or is_percent
     return "probabilities" if are_shares else "logits", len(values)
+
+
+def channels_in_picture(name: str, values: np.ndarray) -> int:
+    """How many of an 8-bit RGB picture's channels (3, rows, columns) are scores: one if it is grey."""
+    if (values == values[0]).all():
+        return 1
+    colours = np.unique(_spread(values).reshape(3, -1), axis=1).astype(int)
+    if colours.shape[1] <= _MAX_UNNAMED_LABELS and np.ptp(colours.sum(axis=0)) > len(colours):
+        raise InputError(f"{name}: its few colours look like a painted mask; save it as class numbers")
+    return 3
 
 
 def refuse_nan(name: str, values: np.ndarray) -> None:
@@ -84,9 +96,27 @@ def refuse_other_labels(name: str, labels: np.ndarray, class_count: int) -> None
         raise InputError(f"{name}: it holds the label {other[0]}, but the classes are 0 to {class_count - 1}")
 
 
+def _spread(values: np.ndarray) -> np.ndarray:
+    """A few thousand pixels from all over (channels, rows, columns)."""
+    row_step = -(-values.shape[1] // _SAMPLED_SIDE)
+    return values[:, ::row_step, :: -(-values[0, ::row_step].size // _SAMPLED_SIDE**2)]
+
+
+def _refuse_undeclared_nodata(name: str, values: np.ndarray) -> None:
+    """One negative value among probabilities or labels would make them all pass for logits."""
+    low = values.min()
+    rest = values[:, ~(values == low).all(axis=0)]
+    if rest.size and 0 <= rest.min() < rest.max() and (rest.max() <= 1 or (rest == np.rint(rest)).all()):
+        raise InputError(f"{name}: {low:g} looks like a nodata value; declare it in the file, or mask it")
+
+
 def _judge_channel(name: str, values: np.ndarray, class_count: int | None) -> tuple[Kind, int]:
     low, high = values.min(), values.max()
     if values.dtype.kind == "f" and (low < 0 or (values != np.rint(values)).any()):
+        if low < -_ROUNDING:
+            _refuse_undeclared_nodata(name, values)
+        if 0 <= low < _ROUNDING * high and high > _LEAST_SCALED:
+            raise InputError(f"{name}: its scores run from 0 to {high:.0f}; scale them to probabilities")
         if class_count not in (None, 2):
             raise InputError(f"{name}: one channel can score two classes, but there are {class_count}")
         return "probabilities" if low >= -_ROUNDING and high <= 1 + _ROUNDING else "logits", 2

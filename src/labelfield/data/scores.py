@@ -8,10 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from labelfield.data.classes import UNLABELLED
 from labelfield.data.images import images_in, open_image
 from labelfield.data.rasters.arrays import map_npy
 from labelfield.data.rasters.files import reading
-from labelfield.data.score_forms import class_axis, judge_values, refuse_nan, refuse_other_labels
+from labelfield.data.score_forms import (
+    channels_in_picture,
+    class_axis,
+    judge_values,
+    refuse_nan,
+    refuse_other_labels,
+)
 from labelfield.data.source import ImageSource
 from labelfield.data.tiles import Window
 from labelfield.errors import InputError
@@ -36,10 +43,16 @@ class ScoreSource(ImageSource):
         stored_shape: tuple[int, int, int],
         image: ImageSource,
         class_count: int | None,
+        silence: float | None = None,
     ) -> None:
+        """Pixels that hold the value `silence` say nothing."""
         self.name, self.dtype = name, np.dtype(np.float32)
-        self._planes, self._stored = planes, stored_shape[1:]
-        self.kind, class_count = judge_values(name, _judged_values(planes, stored_shape), class_count)
+        self._planes, self._stored, self._silence = planes, stored_shape[1:], silence
+        values = _judged_values(planes, stored_shape)
+        if silence is not None:
+            silent = self._silent(values)
+            values = np.zeros_like(values) if silent.all() else values[:, None, ~silent]
+        self.kind, class_count = judge_values(name, values, class_count)
         self.shape = (*image.shape[:2], class_count)
 
     def read(self, window: Window | None = None) -> np.ndarray:
@@ -62,13 +75,21 @@ class ScoreSource(ImageSource):
         covering = Window(int(y.min()), int(x.min()), int(np.ceil(y.max())) + 1, int(np.ceil(x.max())) + 1)
         return covering, y - covering.top, x - covering.left
 
+    def _silent(self, stored: np.ndarray) -> np.ndarray:
+        return ((stored == self._silence) | np.isnan(stored)).any(axis=0)
+
     def _scores(self, stored: np.ndarray) -> np.ndarray:
         """Stored values as new float32 ones that can be interpolated, one plane to a class."""
         scores = np.array(stored, np.float32, order="C")
+        silent = None if self._silence is None else self._silent(stored)
+        if silent is not None:
+            scores[:, silent] = 0.5 if self.kind == "probabilities" else 0
         refuse_nan(self.name, scores)
         count = self.shape[2]
         if self.kind in ("labels", "black and white"):
-            labels = stored[0] if self.kind == "labels" else stored[0] > 0
+            labels = (scores[0] if self.kind == "labels" else scores[0] > 0).astype(np.int64)
+            if silent is not None:
+                labels[silent] = UNLABELLED
             refuse_other_labels(self.name, labels, count)
             return np.equal.outer(np.arange(count), labels) * np.float32(_LABEL_TRUST) + np.float32(
                 (1 - _LABEL_TRUST) / count
@@ -96,17 +117,26 @@ def open_scores(scores: Any, image: ImageSource, class_count: int | None = None)
     if isinstance(scores, ScoreSource):
         return scores
     if not isinstance(scores, str | os.PathLike):
+        silence = np.nan if np.ma.is_masked(scores) else None
+        scores = scores.astype(np.float32).filled(silence) if silence else scores
         # NumPy can take neither a tensor's gradient nor its bfloat16.
         array = np.asarray(scores.detach().float() if hasattr(scores, "detach") else scores)
-        return _open_array(f"the scores for {image.name}", partial(np.asarray, array), image, class_count)
+        return _open_array(
+            f"the scores for {image.name}", partial(np.asarray, array), image, class_count, silence
+        )
     path = Path(scores)
     with reading(path):
         if path.suffix.lower() == ".npy":
             return _open_array(str(path), map_npy(path), image, class_count)
     source = open_image(path, raw=True)
-    height, width, bands = source.shape
+    (height, width, bands), planes = source.shape, partial(_bands_first, source)
+    if bands == 3 and source.dtype == np.uint8:
+        bands = channels_in_picture(str(path), _judged_values(planes, (bands, height, width)))
+        planes = partial(_bands_first, source, count=bands)
     class_axis(str(path), {2: (bands, height, width)}, image, class_count)
-    return ScoreSource(str(path), partial(_bands_first, source), (bands, height, width), image, class_count)
+    # A nodata value such as 0 is a score too.
+    silence = None if source.nodata is None or 0 <= source.nodata <= UNLABELLED else source.nodata
+    return ScoreSource(str(path), planes, (bands, height, width), image, class_count, silence)
 
 
 class ScoreFolder:
@@ -127,7 +157,11 @@ class ScoreFolder:
 
 
 def _open_array(
-    name: str, load: Callable[[], np.ndarray], image: ImageSource, class_count: int | None
+    name: str,
+    load: Callable[[], np.ndarray],
+    image: ImageSource,
+    class_count: int | None,
+    silence: float | None = None,
 ) -> ScoreSource:
     array = load()
     shape = array.shape[1:] if array.ndim == 4 and len(array) == 1 else array.shape  # A batch of one.
@@ -140,7 +174,9 @@ def _open_array(
     if array.ndim > 2:
         readings[2] = (shape[2], shape[0], shape[1])
     axis = class_axis(name, readings, image, class_count)
-    return ScoreSource(name, partial(_array_planes, load, shape, axis), readings[axis], image, class_count)
+    return ScoreSource(
+        name, partial(_array_planes, load, shape, axis), readings[axis], image, class_count, silence
+    )
 
 
 def _array_planes(
@@ -149,8 +185,8 @@ def _array_planes(
     return np.moveaxis(np.asarray(load()).reshape(shape), axis, 0)[:, *window.slices]
 
 
-def _bands_first(source: ImageSource, window: Window) -> np.ndarray:
-    return np.moveaxis(source.read(window), 2, 0)
+def _bands_first(source: ImageSource, window: Window, count: int | None = None) -> np.ndarray:
+    return np.moveaxis(source.read(window), 2, 0)[:count]
 
 
 def _judged_values(planes: Planes, shape: tuple[int, int, int]) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from labelfield.data.classes import Classes
+from labelfield.data.classes import MAX_CLASSES, Classes
 from labelfield.data.formats.text import read_lines
 from labelfield.data.images import ImageLike, list_images, open_image, open_stack
 from labelfield.data.outputs.names import distinct_stems
@@ -26,6 +26,8 @@ def refine(
     `scores` are probabilities or logits, channels first or last, at any resolution, or a hard mask; a list
     holds several models' scores. `class_count` settles a layout that would be ambiguous.
     """
+    if class_count is not None and not 2 <= class_count <= MAX_CLASSES:
+        raise InputError(f"class_count: expected 2 to {MAX_CLASSES}, got {class_count}")
     source = open_image(image)
     outside = scores_for_image(scores, source, class_count)
     if not outside:
@@ -63,7 +65,7 @@ def refiner_for_files(
             failure = failure or error
             continue
         count = max(count, found.shape[2])
-        if found.kind != "labels":  # Any one hard mask may lack the last classes.
+        if found.kind in ("probabilities", "logits"):  # Any one hard mask may lack the last classes.
             break
     if failure and not count:
         raise failure

@@ -108,7 +108,8 @@ class Segmenter(Estimator):
         model = self.model_
         lines = [f"{len(model.classes)} classes, {len(model.local.shares) if model.local else 1} context(s)"]
         if model.estimate is None:
-            return f"{lines[0]}\nNo held-out estimate: too few labels were left out of training."
+            reason = "there are too few labels" if self.validate else "validation is off"
+            return f"{lines[0]}\nNo held-out estimate: {reason}."
         stages = {"without the CRF": model.estimate.local, "with the CRF": model.estimate.structured}
         for stage, table in list(stages.items())[: 2 if model.crf else 1]:
             found = Agreement(table)
@@ -126,6 +127,8 @@ class Segmenter(Estimator):
             raise InputError(f"no preset {self.preset!r} learns from masks; choose from: {names}")
         if self.contexts is not None and self.contexts < 1:
             raise InputError(f"contexts: expected 1 or more, got {self.contexts}")
+        if self.seed < 0:
+            raise InputError(f"seed: expected 0 or more, got {self.seed}")
         recipe = PRESETS[self.preset]
         if self.objective is not None and recipe.crf is not None:
             if self.objective not in OBJECTIVES:

@@ -16,6 +16,7 @@ from labelfield.runtime.records import stored_as
 
 PRETRAINED = "facebook/dinov2-small"
 _WEIGHTS = "model.safetensors"
+_PROBE_SIDE = 448  # A multiple of every usual stride.
 
 _loaded: dict[str, networks.Network] = {}
 _loading = threading.RLock()
@@ -39,11 +40,7 @@ class Backbone:
         with _loading:
             if path.suffix != ".safetensors":
                 network = _loaded[checksum] = _loaded.get(checksum) or networks.own_graph(path)
-                probe_side = 448  # A multiple of every usual stride.
-                coarsest = min(
-                    len(found) for found in network(np.zeros((probe_side, probe_side, 3), np.uint8))
-                )
-                return cls(name, checksum, round(probe_side / coarsest))
+                return cls(name, checksum, _stride(network, path))
             if not _load_assembled(checksum):
                 _loaded[checksum] = networks.dinov2(networks.assemble_dinov2(path, checksum))
         return cls(name, checksum, networks.DINOV2_PATCH)
@@ -71,6 +68,18 @@ class Backbone:
                     f"(SHA-256 {self.checksum}); give those with --features PATH"
                 )
             return _loaded[self.checksum]
+
+
+def _stride(network: networks.Network, path: Path) -> int:
+    """That of the coarsest map."""
+    maps = network(np.zeros((_PROBE_SIDE, 2 * _PROBE_SIDE, 3), np.uint8))
+    for rows, columns, width in (found.shape for found in maps):
+        if not 1.5 * rows < columns < 2.5 * rows:
+            raise InputError(
+                f"{path}: every output must be a (1, D, h, w) map that spans the image, "
+                f"but one is (1, {width}, {rows}, {columns}) for {_PROBE_SIDE} x {2 * _PROBE_SIDE} pixels"
+            )
+    return round(_PROBE_SIDE / min(map(len, maps)))
 
 
 @functools.cache

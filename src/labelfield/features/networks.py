@@ -67,6 +67,8 @@ def own_graph(path: Path) -> Network:
         planes = rgb.transpose(2, 0, 1)[None] / np.float32(255)
         try:
             outputs = session.run(None, {session.get_inputs()[0].name: planes})
+            if not all(np.isfinite(output).all() for output in outputs):
+                raise ValueError("it gave NaN or infinity")
             return [np.ascontiguousarray(output[0].transpose(1, 2, 0), np.float32) for output in outputs]
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise InputError(

@@ -81,6 +81,8 @@ def _with_masks(
     def scan(index: int) -> Scan | None:
         mask, name = masks[index], f"mask {index}"
         with findings.reading(name):
+            if np.ma.is_masked(mask):
+                mask = np.where(mask.mask, np.uint8(UNLABELLED), mask.data)
             is_file = isinstance(mask, str | os.PathLike | ImageSource)
             source = open_image(mask, raw=True) if is_file else ArraySource(np.asarray(mask), name)
             if not is_file and source.shape[2] != 1:

@@ -20,9 +20,11 @@ from labelfield.models.mixture.grid import (
 )
 from labelfield.models.mixture.model import PixelModel
 from labelfield.models.mixture.pixels import PixelStage
+from labelfield.models.mixture.scene import Scene
+from labelfield.regions.pooling import pool
 from labelfield.runtime.records import stored_as
 
-_LEAST_SHARE = np.float32(0.01)
+_LEAST_SHARE, _CLEAR_LEAD = 0.01, 0.25
 
 
 @stored_as("refiner")
@@ -57,23 +59,29 @@ class Refiner:
         scaling = Scaling.fit([ArraySource(measured[None], source.name)])
         colours = fit_colours(sample_colours(measured, scaling))
         describer = GridDescriber(colours, superpixel_size(source.shape[0] * source.shape[1], thickness=0))
-        counted = np.s_[::5, ::5] if missing is None else ~missing
-        crf = self._crf(
-            np.mean([found[counted] for found in outside], axis=0).reshape(-1, len(self.classes)).mean(axis=0)
-        )
         model = PixelModel(
-            self.classes, scaling, describer, self.tile_side, None, crf=crf, pixel_stage=PixelStage()
+            self.classes, scaling, describer, self.tile_side, None, crf=self._crf(), pixel_stage=PixelStage()
         )
         scene = describer.describe(pixels, scaling)
-        return model.label_scene(scene, outside, None, probabilities).without(missing)
+        log_prior = self._global_term(scene, outside, missing)
+        return model.label_scene(scene, outside, log_prior, probabilities).without(missing)
 
-    def _crf(self, shares: np.ndarray) -> Crf:
-        labels, count = len(shares), self.score_count
+    def _global_term(self, scene: Scene, outside: list[np.ndarray], missing: np.ndarray | None) -> np.ndarray:
+        """(N, L). It fades where the scores are flat, for there it alone would choose: the rarest class."""
+        pooled = np.mean([pool(found, scene.superpixels, len(scene.centres)) for found in outside], axis=0)
+        voices = np.minimum(np.ptp(pooled, axis=1) / _CLEAR_LEAD, 1)
+        if missing is not None:
+            voices[scene.superpixels[missing]] = 0
+        shares = voices @ pooled / max(voices.sum(), 1)
+        return np.outer(voices, self.beta * np.log(shares + _LEAST_SHARE))
+
+    def _crf(self) -> Crf:
+        labels, count = len(self.classes), self.score_count
         return Crf(
             "mean_field",
-            log_shares=np.log(shares[None] + _LEAST_SHARE),
+            log_shares=np.zeros((1, labels), np.float32),
             alpha=np.full((1, count), 1 / count, np.float32),
-            beta=np.full(1, self.beta, np.float32),
+            beta=np.zeros(1, np.float32),
             bias=np.zeros((1, labels), np.float32),
             theta=np.zeros((1, len(self.strengths), labels, labels), np.float32),
             attractions=tuple(map(colour_kernel, self.strengths)),

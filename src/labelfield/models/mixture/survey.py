@@ -92,7 +92,9 @@ def take_survey(
     ]
     tallies = np.array(list(map_tasks(partial(_tally, len(dataset.classes)), patches, "Reading labels")))
     if not tallies.any():
-        raise InputError("the masks hold no labelled pixel (255 means unlabelled)")
+        raise InputError(
+            "the masks hold no labelled pixel (255 is unlabelled, as is nodata or NaN in the image)"
+        )
     labelled = np.flatnonzero(tallies[:, 0].any(axis=1))
     _, perimeters, meetings = tallies.sum(axis=0)
     kept = tuple(patches[index] for index in labelled)
