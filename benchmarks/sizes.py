@@ -15,7 +15,6 @@ from unittest.mock import patch
 
 import cv2
 import numpy as np
-import onnxruntime
 import tifffile
 
 import labelfield
@@ -63,15 +62,17 @@ def seconds(*command, repeats=1, **environment):
 
 def predict_in_python(model, paths):
     """The seconds that `predict` takes on arrays, and the backbone's share of the work."""
-    images, run, in_backbone = list(map(np.load, paths)), onnxruntime.InferenceSession.run, []
+    images, in_backbone = list(map(np.load, paths)), []
+    model.predict(images[0][:32, :32])
+    session = sys.modules["onnxruntime"].InferenceSession  # As the product loaded it, with telemetry off.
+    run = session.run
 
     def timed_run(*arguments):
         start, found = time.thread_time(), run(*arguments)
         in_backbone.append(time.thread_time() - start)
         return found
 
-    model.predict(images[0][:32, :32])
-    with patch.object(onnxruntime.InferenceSession, "run", timed_run):
+    with patch.object(session, "run", timed_run):
         wall, processor = time.perf_counter(), time.process_time()
         model.predict(images)
         return time.perf_counter() - wall, sum(in_backbone) / (time.process_time() - processor)

@@ -70,6 +70,15 @@ def test_a_backbone_that_breaks_the_contract_is_refused(operation, cause, tmp_pa
         Backbone.open(own_backbone(tmp_path / "own.onnx", operation))
 
 
+def test_onnx_runtime_keeps_no_telemetry(tmp_path):
+    (home := tmp_path / "home").mkdir()
+    code = "import sys; from labelfield.features.backbone import Backbone; Backbone.open(sys.argv[1])"
+    subprocess.run(
+        [sys.executable, "-c", code, own_backbone(tmp_path / "own.onnx")], env={"HOME": home}, check=True
+    )
+    assert not list(home.rglob("*onnxruntime*"))
+
+
 def test_a_file_that_is_no_backbone_is_named(tmp_path):
     (tmp_path / "notes.onnx").write_text("no graph")
     with pytest.raises(InputError, match=r"notes\.onnx: not an ONNX model"):

@@ -1,5 +1,6 @@
 """The two kinds of pretrained network, both run by ONNX Runtime: DINOv2, and a user's own graph."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -80,6 +81,8 @@ def own_graph(path: Path) -> Network:
 
 
 def _session(graph: Path | bytes) -> Any:
+    # Its official builds report usage to Microsoft, unless this is set before they load.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
