@@ -36,9 +36,9 @@ class Refiner:
     bands: int
     """How to read a file that has several readings, such as a grey JPEG."""
     score_count: int = 1
-    strengths: tuple[float, float] = (1.0, 0.5)
+    strengths: tuple[float, float] = (1.0, 0.25)
     """The pull of a near and of a far edge between equal colours."""
-    beta: float = -0.25
+    beta: float = -0.125
     """Eq. 6, on the window's own class shares. Being negative, it shields small classes from smoothing."""
     tile_side: int = 896
     tile_margin: int = 48
