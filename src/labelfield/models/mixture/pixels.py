@@ -11,6 +11,7 @@ from labelfield.learning.mlp import Mlp
 from labelfield.models.labelling import Labelling
 from labelfield.models.mixture.detail import Detail, PixelCues, blend
 from labelfield.regions.pooling import sample
+from labelfield.runtime.compiled import kernel
 from labelfield.runtime.records import stored_as
 
 _CHUNK = 8192
@@ -44,7 +45,12 @@ class PixelStage:
             labels[at] = scores.argmax(axis=1)
             if shares is not None:
                 shares[at] = softmax(scores)
-        return Labelling(np.ascontiguousarray(labels), shares)
+        labels = np.ascontiguousarray(labels)
+        specks, neighbours = map(tuple, _specks(labels, all_rows, all_columns))
+        labels[specks] = labels[neighbours]
+        if shares is not None:
+            shares[specks] = shares[neighbours]
+        return Labelling(labels, shares)
 
 
 def pixel_inputs(
@@ -62,6 +68,34 @@ def contested(by_cell: np.ndarray) -> np.ndarray:
     """Which cells of a grid of marginals (rows, columns, L) have a neighbour with another label."""
     labels = by_cell.argmax(axis=2).astype(np.uint8)
     return cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
+
+
+@kernel
+def _specks(labels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """(2, 2, n): the rows and columns of the lone pixels among these, then of a neighbour for each to copy.
+
+    Each would count as an object. A pixel that touches its class at two corners is a thin line, and stays.
+    """
+    found, count = np.empty((2, 2, len(rows)), np.intp), 0
+    for n in range(len(rows)):
+        y, x = rows[n], columns[n]
+        if not (0 < y < labels.shape[0] - 1 and 0 < x < labels.shape[1] - 1):
+            continue
+        own, above, below, left, right = (
+            labels[y, x],
+            labels[y - 1, x],
+            labels[y + 1, x],
+            labels[y, x - 1],
+            labels[y, x + 1],
+        )
+        if own in (above, below, left, right):
+            continue
+        if np.sum(labels[y - 1 : y + 2, x - 1 : x + 2] == own) <= 2:
+            from_above = int(above in (below, left, right))
+            found[0, 0, count], found[0, 1, count] = y, x
+            found[1, 0, count], found[1, 1, count] = y - from_above, x - 1 + from_above
+            count += 1
+    return found[:, :, :count]
 
 
 def _interpolate(by_cell: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
