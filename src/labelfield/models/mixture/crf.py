@@ -74,6 +74,22 @@ class Crf:
     attractions: tuple[Attraction, ...]
     """One for each edge set, shared by the contexts."""
 
+    @classmethod
+    def untrained(
+        cls, inference: str, log_shares: np.ndarray, sources: int, attractions: tuple[Attraction, ...]
+    ) -> "Crf":
+        """Equal trust in every source, and no preference among labels."""
+        contexts, labels = log_shares.shape
+        return cls(
+            inference,
+            log_shares,
+            alpha=np.full((contexts, sources), 1 / sources, np.float32),
+            beta=np.zeros(contexts, np.float32),
+            bias=np.zeros((contexts, labels), np.float32),
+            theta=np.zeros((contexts, len(attractions), labels, labels), np.float32),
+            attractions=attractions,
+        )
+
     @property
     def parameters(self) -> list[np.ndarray]:
         """Everything that can be learned, in the order of `gradients`."""

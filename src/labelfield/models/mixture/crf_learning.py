@@ -41,20 +41,11 @@ def starting_crfs(
     settings: CrfSettings, log_shares: np.ndarray, sources: int, cues: Sequence[np.ndarray]
 ) -> list[Crf]:
     """The untrained CRFs to choose from, for edge sets whose cues are typically these."""
-    contexts, labels = log_shares.shape
     choices: list[tuple[Attraction, ...]] = [
         (BoundaryAttraction(exponent),) * len(cues) for exponent in settings.exponents
     ]
     return [
-        Crf(
-            settings.inference,
-            log_shares,
-            alpha=np.full((contexts, sources), 1 / sources, np.float32),
-            beta=np.zeros(contexts, np.float32),
-            bias=np.zeros((contexts, labels), np.float32),
-            theta=np.zeros((contexts, len(cues), labels, labels), np.float32),
-            attractions=attractions,
-        )
+        Crf.untrained(settings.inference, log_shares, sources, attractions)
         for attractions in choices or [tuple(map(usual_kernels, cues))]
     ]
 

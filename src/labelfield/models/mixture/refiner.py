@@ -76,13 +76,6 @@ class Refiner:
         return np.outer(voices, self.beta * np.log(shares + _LEAST_SHARE))
 
     def _crf(self) -> Crf:
-        labels, count = len(self.classes), self.score_count
-        return Crf(
-            "mean_field",
-            log_shares=np.zeros((1, labels), np.float32),
-            alpha=np.full((1, count), 1 / count, np.float32),
-            beta=np.zeros(1, np.float32),
-            bias=np.zeros((1, labels), np.float32),
-            theta=np.zeros((1, len(self.strengths), labels, labels), np.float32),
-            attractions=tuple(map(colour_kernel, self.strengths)),
-        )
+        no_context = np.zeros((1, len(self.classes)), np.float32)
+        attractions = tuple(map(colour_kernel, self.strengths))
+        return Crf.untrained("mean_field", no_context, self.score_count, attractions)
