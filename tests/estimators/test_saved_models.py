@@ -1,19 +1,60 @@
-"""Models that earlier releases saved. Never replace these files: add one for each new format version."""
+"""Models that earlier releases saved, with what those releases made of two images.
+
+Never replace these files: add to them for each new format version. Each `.npz` holds the labels and the
+probabilities (in 255ths, at every third pixel) of a small image and of one that is labelled in tiles.
+"""
 
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.special import softmax
 
 import labelfield
 
 SAVED = Path(__file__).parent / "saved"
+MODELS = sorted(path.stem for path in SAVED.glob("*.lf"))
+EVERY = 3
 
 
-@pytest.mark.parametrize("name", ["1-default", "1-filters", "1-he2006", "1-boxes"])
-def test_a_saved_model_gives_the_labels_that_it_gave(name, request):
+def pictures(name):
+    image = np.array(
+        Image.open(SAVED / ("boxed.png" if "boxes-" in name or "mcauley" in name else "image.png"))
+    )
+    if "16-bit" in name:
+        image = image[..., 2].astype(np.uint16) * 40 + 500
+    return {"small": image, "tiled": np.hstack([image, image[::-1], image[:, ::-1]] * 3)}.items()
+
+
+def results(name, folder):
+    """What `predict --probabilities` writes for each of a model's pictures."""
+    model, found = labelfield.load(SAVED / f"{name}.lf"), {}
+    (folder / "scores").mkdir()
+    for size, image in pictures(name):
+        Image.fromarray(image).save(folder / f"{size}.png")
+        if "refiner" in name:
+            np.save(
+                folder / "scores" / f"{size}.npy", softmax(image.transpose(2, 0, 1)[[1, 0, 2]] / 20, axis=0)
+            )
+    scores = folder / "scores" if "refiner" in name else ()
+    outputs = labelfield.Outputs(probabilities=True)
+    assert not labelfield.label_files(model, folder, folder / "out", scores=scores, outputs=outputs).failures
+    for size, _ in pictures(name):
+        probabilities = np.load(folder / "out/probabilities" / f"{size}.npy")[:, ::EVERY, ::EVERY]
+        found[f"{size} probabilities"] = np.rint(255 * probabilities).astype(np.uint8)
+        found[f"{size} labels"] = np.array(Image.open(folder / "out" / f"{size}.png"))
+    return found
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_saved_model_gives_the_labels_and_probabilities_that_it_gave(name, request, tmp_path):
     if "default" in name:
         request.getfixturevalue("pretrained")
-    found = labelfield.load(SAVED / f"{name}.lf").predict(SAVED / "image.png")
-    assert np.mean(getattr(found, "mask", found) == Image.open(SAVED / f"{name}.png")) > 0.99
+    found, saved = results(name, tmp_path), np.load(SAVED / f"{name}.npz")
+    for size in ("small", "tiled"):
+        assert np.mean(found[f"{size} labels"] == saved[f"{size} labels"]) > 0.995
+        # Processors round differently, which moves the odd superpixel's outline.
+        errors = np.abs(found[f"{size} probabilities"].astype(int) - saved[f"{size} probabilities"])
+        assert errors.mean() < 0.3
+        assert np.percentile(errors, 99) <= 4

@@ -15,6 +15,8 @@ from labelfield.features.cache import cached
 from labelfield.runtime.records import stored_as
 
 PRETRAINED = "facebook/dinov2-small"
+_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+"""Models name their backbone by checksum, so a later upload to the hub must not take its place."""
 _WEIGHTS = "model.safetensors"
 _PROBE_SIDE = 448  # A multiple of every usual stride.
 
@@ -109,10 +111,10 @@ def _find(name: str) -> Path:
 def _download() -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    if isinstance(path := try_to_load_from_cache(PRETRAINED, _WEIGHTS), str):
+    if isinstance(path := try_to_load_from_cache(PRETRAINED, _WEIGHTS, revision=_REVISION), str):
         return Path(path)
     try:
-        return Path(hf_hub_download(PRETRAINED, _WEIGHTS))
+        return Path(hf_hub_download(PRETRAINED, _WEIGHTS, revision=_REVISION))
     except Exception as error:  # The hub passes on its HTTP client's errors too.
         raise InputError(
             f"{PRETRAINED}: not cached, and the download failed ({type(error).__name__}). Give a local "
