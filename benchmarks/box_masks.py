@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 import labelfield
-from labelfield.data.classes import UNLABELLED
-from labelfield.estimators.tiled import label_image
+from labelfield.classes import UNLABELLED
+from labelfield.pipeline.tiled import label_image
 
 
 def filled_boxes(sample):

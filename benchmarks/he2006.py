@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from he2006_baselines import fit_pixel_classifier, pair_score, tune_mean_shift
 
-from labelfield.data.classes import UNLABELLED
-from labelfield.data.loading import load_dataset
+from labelfield.annotations.loading import load_dataset
+from labelfield.classes import UNLABELLED
 from labelfield.estimators.presets import PRESETS
 from labelfield.learning.likelihood import pseudo_likelihood
 from labelfield.models.mixture.model import make_field

@@ -6,7 +6,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-from labelfield.data.classes import UNLABELLED
+from labelfield.classes import UNLABELLED
 from labelfield.features.quadrature import lab_colours
 from labelfield.learning.mlp import MlpSettings, fit_mlp
 from labelfield.models.mixture.paper import features_of

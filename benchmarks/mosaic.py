@@ -9,7 +9,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from labelfield.data.images import images_in, open_image
+from labelfield.images.opening import images_in, open_image
 
 
 class Tiles:

@@ -17,11 +17,11 @@ from pathlib import Path
 import numpy as np
 
 import labelfield
-from labelfield.data.images import open_image
-from labelfield.data.scores import open_scores
-from labelfield.estimators.tiled import label_image
+from labelfield.images.opening import open_image
+from labelfield.images.scores import open_scores
 from labelfield.learning.metrics import Agreement, confusion
 from labelfield.models.mixture.refiner import Refiner
+from labelfield.pipeline.tiled import label_image
 from labelfield.regions.links import NEIGHBOURS, RINGS
 
 GRID = list(product((0.5, 1, 2), (0.25, 0.5, 1), (0, -0.125, -0.25)))

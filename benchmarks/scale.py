@@ -116,10 +116,10 @@ class Benchmark:
         Some ground is harder than other ground, so the same pixels are also scored without tiling.
         """
         from labelfield import load, workers
-        from labelfield.data.images import open_image
-        from labelfield.data.tiles import cut_tiles
-        from labelfield.estimators.tiled import label_image
+        from labelfield.images.opening import open_image
+        from labelfield.images.tiles import cut_tiles
         from labelfield.learning.metrics import Agreement, confusion
+        from labelfield.pipeline.tiled import label_image
 
         model, side = load(self.model).model_, self.options.seam_side
         truths, found = [], {"tiled": [], "untiled": []}

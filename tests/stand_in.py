@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import maximum_filter
 
-from labelfield.data.classes import UNLABELLED, Classes
+from labelfield.classes import UNLABELLED, Classes
 from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
 from labelfield.models.labelling import Labelling

@@ -14,8 +14,8 @@ from scenes import own_backbone, rough_scores, scene, scenes, write_scenes, writ
 from scipy import ndimage
 
 from labelfield import Segmenter
-from labelfield.data.export import export_dataset
-from labelfield.data.loading import as_dataset
+from labelfield.annotations.export import export_dataset
+from labelfield.annotations.loading import as_dataset
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

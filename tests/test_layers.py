@@ -16,6 +16,6 @@ def test_imports_point_down_the_architectures_table():
         for package in depth
         for file in (SOURCE / package).rglob("*.py")
         for imported in re.findall(r"(?:from|import) labelfield\.(\w+)", file.read_text("utf-8"))
-        if imported not in (package, "errors") and depth[imported] <= depth[package]
+        if imported not in (package, "errors", "classes") and depth[imported] <= depth[package]
     ]
     assert not upward

@@ -5,7 +5,7 @@ import pytest
 
 import labelfield
 from labelfield import InputError, RegionLabeler
-from labelfield.data.loading import as_dataset
+from labelfield.annotations.loading import as_dataset
 from labelfield.models.quadtree.first_order import choose_images, split_folds
 
 NAMES = ("ball", "ring")

@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from labelfield.data.dataset import Box
+from labelfield.annotations.dataset import Box
 from labelfield.errors import InputError
 from labelfield.models.quadtree.field import unlearned_field
 from labelfield.models.quadtree.hierarchy import build_hierarchy

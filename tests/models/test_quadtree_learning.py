@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from labelfield.data.source import ArraySource
 from labelfield.features.overview import overview
+from labelfield.images.source import ArraySource
 from labelfield.models.quadtree.field import unlearned_field
 from labelfield.models.quadtree.hierarchy import build_hierarchy
 from labelfield.models.quadtree.outside import pool_outside

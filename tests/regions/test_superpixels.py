@@ -8,7 +8,7 @@ from scipy import ndimage
 from labelfield.regions.links import NEIGHBOURS, RINGS, link
 from labelfield.regions.pooling import centroids, count_labels, pool, sample
 from labelfield.regions.slic import grid_shape, slic
-from labelfield.runtime.lanes import padded
+from labelfield.runtime.simd import padded
 
 
 def test_superpixels_follow_outlines_better_than_their_grid():

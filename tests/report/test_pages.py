@@ -14,9 +14,9 @@ from sklearn.metrics import accuracy_score, jaccard_score, precision_score, reca
 from typer.testing import CliRunner
 
 import labelfield
+from labelfield.annotations.export import export_dataset
+from labelfield.annotations.loading import as_dataset
 from labelfield.cli import app
-from labelfield.data.export import export_dataset
-from labelfield.data.loading import as_dataset
 from labelfield.estimators.region_labeler import RegionLabeler
 from labelfield.report import mixture_weights, pixel_scores
 

@@ -45,9 +45,9 @@ def demo(
     from skimage.data import stereo_motorcycle
 
     from labelfield import Outputs, Segmenter, label_files
-    from labelfield.data.outputs.overlay import overlay
-    from labelfield.data.outputs.palette import class_colours
-    from labelfield.data.outputs.png import write_png
+    from labelfield.outputs.overlay import overlay
+    from labelfield.outputs.palette import class_colours
+    from labelfield.outputs.png import write_png
 
     model_path, strokes_path, unseen = (output / name for name in ("demo.lf", "strokes.png", "unseen.png"))
     if not model_path.exists() and (strokes_path.exists() or unseen.exists()):
@@ -69,7 +69,7 @@ def _draw_strokes(shape: tuple[int, int]) -> "np.ndarray":
     import cv2
     import numpy as np
 
-    from labelfield.data.classes import UNLABELLED
+    from labelfield.classes import UNLABELLED
 
     mask = np.full(shape, UNLABELLED, np.uint8)
     for label, lines in enumerate(_STROKES.values()):

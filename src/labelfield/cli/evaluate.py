@@ -27,7 +27,7 @@ def evaluate(
     reading: DataOptions,
 ) -> None:
     """Score a model on the test split, or else the val split, of labelled data."""
-    from labelfield.data.loading import load_dataset
+    from labelfield.annotations.loading import load_dataset
     from labelfield.estimators.modelfile import load
     from labelfield.estimators.segmenter import Segmenter
     from labelfield.runtime.tasks import workers

@@ -10,8 +10,8 @@ from labelfield.cli.data_options import DataOptions, with_data_options
 from labelfield.cli.options import Data
 
 if TYPE_CHECKING:
-    from labelfield.data.census import Census
-    from labelfield.data.dataset import Dataset
+    from labelfield.annotations.census import Census
+    from labelfield.annotations.dataset import Dataset
 
 
 @with_data_options
@@ -24,10 +24,10 @@ def inspect(
     reading: DataOptions,
 ) -> None:
     """Show a data set's format, splits and classes, and everything that is wrong with it."""
-    from labelfield.data.census import take_census
-    from labelfield.data.export import export_dataset
-    from labelfield.data.formats.options import Options
-    from labelfield.data.loading import read_dataset
+    from labelfield.annotations.census import take_census
+    from labelfield.annotations.export import export_dataset
+    from labelfield.annotations.loading import read_dataset
+    from labelfield.annotations.options import Options
 
     dataset = read_dataset(data, Options(**reading))
     for line in [*_overview(dataset), "", *_class_table(dataset, take_census(dataset))]:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from labelfield.cli.options import Axes, BackbonePath, Images, Jobs, Model, OutputFolder, Scheduler, Scores
-from labelfield.data.outputs.request import RANKING, Outputs, PolygonFormat
 from labelfield.errors import InputError
+from labelfield.outputs.request import RANKING, Outputs, PolygonFormat
 
 if TYPE_CHECKING:
-    from labelfield.estimators.batch import BatchReport
+    from labelfield.pipeline.batch import BatchReport
 
 _RANKS_SHOWN = 20
 
@@ -51,8 +51,8 @@ def predict(
     scheduler: Scheduler = None,
 ) -> None:
     """Label images with a trained model."""
-    from labelfield.estimators.batch import label_files
     from labelfield.estimators.modelfile import load
+    from labelfield.pipeline.batch import label_files
     from labelfield.runtime.tasks import workers
 
     outputs = Outputs(

@@ -7,7 +7,7 @@ import typer
 
 from labelfield.cli.options import Axes, Images, Jobs, OutputFolder, Scheduler
 from labelfield.cli.predict import show_report
-from labelfield.data.outputs.request import Outputs
+from labelfield.outputs.request import Outputs
 
 
 def refine(
@@ -28,8 +28,8 @@ def refine(
     scheduler: Scheduler = None,
 ) -> None:
     """Make another model's output follow the image, with no labels."""
-    from labelfield.estimators.batch import label_files
     from labelfield.estimators.refining import refiner_for_files
+    from labelfield.pipeline.batch import label_files
     from labelfield.runtime.tasks import workers
 
     with workers(jobs, scheduler):

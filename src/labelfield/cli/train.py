@@ -10,7 +10,7 @@ from labelfield.cli.options import Data, Jobs, Scheduler, Scores
 from labelfield.errors import InputError
 
 if TYPE_CHECKING:
-    from labelfield.data.dataset import Dataset
+    from labelfield.annotations.dataset import Dataset
 
 
 @with_data_options
@@ -61,7 +61,7 @@ def train(
     reading: DataOptions,
 ) -> None:
     """Learn a model from masks, scribbles or boxes."""
-    from labelfield.data.loading import load_dataset
+    from labelfield.annotations.loading import load_dataset
     from labelfield.runtime.tasks import workers
 
     _check_writable(output)

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from labelfield.data.classes import MAX_CLASSES, Classes
-from labelfield.data.formats.text import read_lines
-from labelfield.data.images import ImageLike, list_images, open_image, open_stack
-from labelfield.data.outputs.names import distinct_stems
-from labelfield.data.scores import ScoreFolder, ScoreSource, open_scores
+from labelfield.annotations.text import read_lines
+from labelfield.classes import MAX_CLASSES, Classes
 from labelfield.errors import InputError
-from labelfield.estimators.outside import scores_for_image
-from labelfield.estimators.tiled import label_image
+from labelfield.images.opening import ImageLike, list_images, open_image, open_stack
+from labelfield.images.scores import ScoreFolder, ScoreSource, open_scores
 from labelfield.models.mixture.refiner import Refiner
+from labelfield.outputs.names import distinct_stems
+from labelfield.pipeline.external_scores import scores_for_image
+from labelfield.pipeline.tiled import label_image
 
 
 def refine(

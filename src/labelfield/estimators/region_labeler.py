@@ -8,16 +8,13 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from labelfield.data.classes import UNLABELLED
-from labelfield.data.dataset import Dataset
-from labelfield.data.images import with_bands
-from labelfield.data.source import ImageSource
+from labelfield.annotations.dataset import Dataset
+from labelfield.classes import UNLABELLED
 from labelfield.errors import InputError
 from labelfield.estimators.base import Estimator
-from labelfield.estimators.each_image import for_each_image
-from labelfield.estimators.outside import scores_for_samples
-from labelfield.estimators.tiled import label_image
 from labelfield.features.scaling import Scaling
+from labelfield.images.opening import with_bands
+from labelfield.images.source import ImageSource
 from labelfield.models.mixture.grid import GridSettings
 from labelfield.models.mixture.recipe import Recipe
 from labelfield.models.quadtree.cell_classifiers import CellLearner
@@ -28,6 +25,9 @@ from labelfield.models.quadtree.hierarchy import build_hierarchy
 from labelfield.models.quadtree.loss import RegionEvaluation, classes_present, evaluate_labels
 from labelfield.models.quadtree.training import Boxed, QuadtreeRecipe, fit_quadtree_model
 from labelfield.models.quadtree.weights import WeightSettings
+from labelfield.pipeline.each_image import for_each_image
+from labelfield.pipeline.external_scores import scores_for_samples
+from labelfield.pipeline.tiled import label_image
 from labelfield.regions.quadtree import Quadtree
 from labelfield.runtime.tasks import map_tasks, workers
 
@@ -206,7 +206,7 @@ class RegionLabeler(Estimator):
 
 
 def _boxed(images: Any, boxes: Any, classes: Sequence[str] | None, scores: Any) -> Boxed:
-    from labelfield.data.loading import as_dataset
+    from labelfield.annotations.loading import as_dataset
 
     data = as_dataset(images, boxes, kind="boxes", classes=classes)
     return Boxed(data, scores_for_samples(scores, data.samples, 1 + len(data.classes)))

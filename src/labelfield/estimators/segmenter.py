@@ -8,18 +8,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from labelfield.data.source import ImageSource
 from labelfield.errors import InputError
 from labelfield.estimators.base import Estimator
-from labelfield.estimators.each_image import for_each_image
-from labelfield.estimators.evaluation import Evaluation, evaluate_pixels
-from labelfield.estimators.outside import scores_for_samples
 from labelfield.estimators.presets import OBJECTIVES, PRESETS
-from labelfield.estimators.tiled import label_image
+from labelfield.images.source import ImageSource
 from labelfield.learning.metrics import Agreement
 from labelfield.models.labelling import Labelling
 from labelfield.models.mixture.grid import GridSettings
 from labelfield.models.mixture.recipe import Recipe
+from labelfield.pipeline.each_image import for_each_image
+from labelfield.pipeline.evaluation import Evaluation, evaluate_pixels
+from labelfield.pipeline.external_scores import scores_for_samples
+from labelfield.pipeline.tiled import label_image
 from labelfield.runtime.tasks import workers
 
 
@@ -57,7 +57,7 @@ class Segmenter(Estimator):
         `classes` names the mask values. `scores` are an outside model's, to be refined: a folder, or one
         array for each image; for several models, a list of folders, or a tuple of arrays for each image.
         """
-        from labelfield.data.loading import as_dataset
+        from labelfield.annotations.loading import as_dataset
         from labelfield.models.mixture.training import fit_pixel_model
 
         recipe = self._recipe(has_scores=scores is not None)
@@ -91,7 +91,7 @@ class Segmenter(Estimator):
 
     def evaluate(self, images: Any, masks: Any = None, *, scores: Any = None) -> Evaluation:
         """Accuracy, IoU and confusion on labelled images, given as for `fit`. Classes match by name."""
-        from labelfield.data.loading import as_dataset
+        from labelfield.annotations.loading import as_dataset
 
         with workers():
             dataset = as_dataset(images, masks, kind="masks", classes=self.model_.classes)

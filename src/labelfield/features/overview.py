@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from labelfield.data.source import ImageSource
-from labelfield.data.tiles import cut_tiles
 from labelfield.features.resizing import resize
+from labelfield.images.source import ImageSource
+from labelfield.images.tiles import cut_tiles
 
 _TILE_SIDE = 2048
 
@@ -17,7 +17,7 @@ def overview(
     """`convert` of the image's pixels, stretched or shrunk to this height and width."""
     parts = {}
     scale = np.tile(np.divide(shape, source.shape[:2]), 2)
-    for tile in cut_tiles(source.shape, _TILE_SIDE):
+    for tile in cut_tiles(source.grid, _TILE_SIDE):
         top, left, bottom, right = np.round(tile.core * scale).astype(int)
         if top < bottom and left < right:
             parts[top, left] = resize(convert(source.read(tile.core)), (bottom - top, right - left))

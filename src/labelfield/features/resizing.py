@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 
-def resize(values: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+def resize(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Resample (H, W, D) to (*shape, D): by area when shrinking, linearly when enlarging."""
     if values.shape[:2] == shape:
         return values

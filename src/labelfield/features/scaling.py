@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelfield.data.source import ImageSource
-from labelfield.data.tiles import cut_tiles
 from labelfield.errors import InputError
+from labelfield.images.source import ImageSource
+from labelfield.images.tiles import cut_tiles
 from labelfield.runtime.records import stored_as
 from labelfield.runtime.tasks import map_tasks
 
@@ -102,7 +102,7 @@ def _check_layout(source: ImageSource, bands: int, dtype: str, reference: str) -
 
 def _sample_source(source: ImageSource) -> np.ndarray:
     """Some measured pixels (n, bands), from a few tiles spread over the image."""
-    tiles, found = cut_tiles(source.shape, 1024), []
+    tiles, found = cut_tiles(source.grid, 1024), []
     for index in np.random.default_rng(0).permutation(len(tiles)):
         pixels = source.read(tiles[index].core)
         step = max(1, int((pixels[..., 0].size / _SAMPLED_PIXELS) ** 0.5))

@@ -7,10 +7,10 @@ from functools import partial
 import cv2
 import numpy as np
 
-from labelfield.data.tiles import Tile, cut_tiles
 from labelfield.features.backbone import Backbone
 from labelfield.features.projection import Projection
 from labelfield.features.resizing import resize
+from labelfield.images.tiles import Tile, cut_tiles
 from labelfield.runtime.records import stored_as
 from labelfield.runtime.tasks import map_tasks
 

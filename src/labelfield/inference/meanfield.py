@@ -8,7 +8,7 @@ import numpy as np
 from labelfield.inference.potentials import EdgeGradient, EdgeSet, Gradient, Potentials
 from labelfield.inference.softmax import softmax
 from labelfield.runtime.compiled import kernel
-from labelfield.runtime.lanes import LANES, add_scaled, padded
+from labelfield.runtime.simd import LANES, add_scaled, padded
 
 STEPS = 5
 

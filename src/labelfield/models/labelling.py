@@ -5,10 +5,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from labelfield.data.classes import UNLABELLED, Classes
-from labelfield.data.source import ImageSource
-from labelfield.data.tiles import Window
+from labelfield.classes import UNLABELLED, Classes
 from labelfield.errors import InputError
+from labelfield.images.source import ImageSource
+from labelfield.images.tiles import Window
 from labelfield.runtime.compiled import kernel
 
 

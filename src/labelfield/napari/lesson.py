@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from labelfield import InputError, Segmenter
-from labelfield.data.export import export_dataset
-from labelfield.data.loading import as_dataset
-from labelfield.data.outputs.names import distinct_stems
-from labelfield.data.source import ArraySource
+from labelfield.annotations.export import export_dataset
+from labelfield.annotations.loading import as_dataset
+from labelfield.images.source import ArraySource
+from labelfield.outputs.names import distinct_stems
 
 Position = tuple[int, ...]
 """A slice's index along the axes before height and width; empty for a plain image."""

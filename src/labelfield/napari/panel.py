@@ -11,12 +11,12 @@ from qtpy.QtCore import QCoreApplication, QEvent, QTimer
 from qtpy.QtWidgets import QFileDialog
 
 from labelfield import InputError, Segmenter, label_files, load, load_dataset
-from labelfield.data.dataset import Dataset
-from labelfield.estimators.batch import BatchReport
+from labelfield.annotations.dataset import Dataset
 from labelfield.napari.canvas import PLACEMENT, Canvas, Group
 from labelfield.napari.controls import Controls
 from labelfield.napari.lesson import Lesson, Trained, View, look
 from labelfield.napari.runner import Job, Runner
+from labelfield.pipeline.batch import BatchReport
 
 _SETTLE_MS = 30
 _MOST_OPENED_IMAGES = 50

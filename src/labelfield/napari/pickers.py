@@ -9,9 +9,9 @@ from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QComboBox, QFormLayout, QGroupBox, QListWidget, QListWidgetItem, QSpinBox
 
 from labelfield import InputError
-from labelfield.data.classes import MAX_CLASSES, Classes
-from labelfield.data.outputs.palette import class_colours
+from labelfield.classes import MAX_CLASSES, Classes
 from labelfield.napari.canvas import Group
+from labelfield.outputs.palette import class_colours
 
 _CHECKED, _UNCHECKED = Qt.CheckState.Checked, Qt.CheckState.Unchecked
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from labelfield.runtime.compiled import kernel
-from labelfield.runtime.lanes import LANES, squared_distance
+from labelfield.runtime.simd import LANES, squared_distance
 
 Offsets = tuple[tuple[int, int], ...]
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelfield.data.classes import Classes
-from labelfield.data.outputs.palette import class_colours
-from labelfield.data.source import ImageSource
+from labelfield.classes import Classes
 from labelfield.features.overview import overview
 from labelfield.features.scaling import Scaling
+from labelfield.images.source import ImageSource
+from labelfield.outputs.palette import class_colours
 
 MOST_MATRIX_SIDE = 24
 _EXAMPLES_EACH, _THUMBNAIL_SIDE, _MOST_MISTAKES = 4, 400, 6

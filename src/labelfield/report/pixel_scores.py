@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from labelfield.data.classes import UNLABELLED
-from labelfield.data.dataset import Dataset, Sample
-from labelfield.data.images import with_bands
-from labelfield.data.loading import as_dataset
-from labelfield.data.outputs.palette import class_colours
-from labelfield.data.source import ArraySource, ImageSource
-from labelfield.data.tiles import Tile, Window, cut_tiles
-from labelfield.estimators.evaluation import Evaluation, evaluate_pixels
-from labelfield.estimators.outside import scores_for_samples
+from labelfield.annotations.dataset import Dataset, Sample
+from labelfield.annotations.loading import as_dataset
+from labelfield.classes import UNLABELLED
 from labelfield.estimators.segmenter import Segmenter
-from labelfield.estimators.tiled import label_image
+from labelfield.images.opening import with_bands
+from labelfield.images.source import ArraySource, ImageSource
+from labelfield.images.tiles import Tile, Window, cut_tiles
 from labelfield.models.mixture.model import PixelModel
+from labelfield.outputs.palette import class_colours
+from labelfield.pipeline.evaluation import Evaluation, evaluate_pixels
+from labelfield.pipeline.external_scores import scores_for_samples
+from labelfield.pipeline.tiled import label_image
 from labelfield.report.page import data_uri, write_page
 from labelfield.report.parts import Key, confusion_of, keys_of, spread, thumbnail, worst_and_typical
 from labelfield.runtime.tasks import map_tasks
@@ -116,9 +116,9 @@ def _example(model: PixelModel, sample: Sample, scores: Sequence[ImageSource], a
 
 def _labelled_tile(model: PixelModel, sample: Sample) -> Tile:
     """The tile nearest the image's centre that holds any label."""
-    shape = sample.image.shape
+    shape = sample.image.grid
     tiles = cut_tiles(shape, model.tile_side, model.tile_margin)
-    tiles.sort(key=lambda tile: np.hypot(*np.add(tile.core[:2], tile.core[2:]) - shape[:2]))
+    tiles.sort(key=lambda tile: np.hypot(*np.add(tile.core[:2], tile.core[2:]) - shape))
     candidates = (tile for tile in tiles if sample.may_be_labelled(tile.core))
     return next(tile for tile in candidates if np.any(sample.read_mask(tile.core) != UNLABELLED))
 

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from labelfield.data.classes import Classes
-from labelfield.data.dataset import Dataset, Sample
-from labelfield.data.images import with_bands
-from labelfield.data.loading import as_dataset
-from labelfield.data.source import ImageSource
-from labelfield.estimators.outside import scores_for_samples
+from labelfield.annotations.dataset import Dataset, Sample
+from labelfield.annotations.loading import as_dataset
+from labelfield.classes import Classes
 from labelfield.estimators.region_labeler import RegionLabeler
+from labelfield.images.opening import with_bands
+from labelfield.images.source import ImageSource
 from labelfield.models.quadtree.field import unlearned_field
 from labelfield.models.quadtree.loss import (
     RegionEvaluation,
@@ -23,6 +22,7 @@ from labelfield.models.quadtree.loss import (
     true_labels,
 )
 from labelfield.models.quadtree.model import QuadtreeModel
+from labelfield.pipeline.external_scores import scores_for_samples
 from labelfield.report.page import data_uri, write_page
 from labelfield.report.parts import Key, confusion_of, keys_of, spread, thumbnail, worst_and_typical
 from labelfield.runtime.tasks import map_tasks

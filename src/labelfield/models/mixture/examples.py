@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from labelfield.data.classes import UNLABELLED
+from labelfield.classes import UNLABELLED
 from labelfield.features.scaling import Scaling
 from labelfield.learning.sampling import sample_by_importance
 from labelfield.models.mixture.crf import Field

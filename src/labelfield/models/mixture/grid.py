@@ -19,8 +19,8 @@ from labelfield.models.mixture.survey import Patch, Survey
 from labelfield.regions.links import NEIGHBOURS, RINGS, link
 from labelfield.regions.pooling import centroids, pool, sample
 from labelfield.regions.slic import grid_shape, slic
-from labelfield.runtime.lanes import LANES, padded
 from labelfield.runtime.records import stored_as
+from labelfield.runtime.simd import LANES, padded
 from labelfield.runtime.tasks import map_tasks
 
 _WORKING_SIZE = 6

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelfield.data.classes import Classes
-from labelfield.data.source import ImageSource
-from labelfield.data.tiles import Window
+from labelfield.classes import Classes
 from labelfield.features.scaling import Scaling
+from labelfield.images.source import ImageSource
+from labelfield.images.tiles import Window
 from labelfield.inference.softmax import softmax
 from labelfield.models.labelling import Labelling, check_score_count
 from labelfield.models.mixture.crf import Crf, Field

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelfield.data.classes import Classes
-from labelfield.data.source import ArraySource, ImageSource
-from labelfield.data.tiles import Window
+from labelfield.classes import Classes
 from labelfield.features.scaling import Scaling
+from labelfield.images.source import ArraySource, ImageSource
+from labelfield.images.tiles import Window
 from labelfield.models.labelling import Labelling
 from labelfield.models.mixture.attraction import colour_kernel
 from labelfield.models.mixture.crf import Crf

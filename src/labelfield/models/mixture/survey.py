@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelfield.data.classes import UNLABELLED
-from labelfield.data.dataset import Dataset, Sample
-from labelfield.data.source import ImageSource
-from labelfield.data.tiles import Tile, cut_tiles
+from labelfield.annotations.dataset import Dataset, Sample
+from labelfield.classes import UNLABELLED
 from labelfield.errors import InputError
+from labelfield.images.source import ImageSource
+from labelfield.images.tiles import Tile, cut_tiles
 from labelfield.runtime.compiled import kernel
 from labelfield.runtime.tasks import map_tasks
 
@@ -87,7 +87,7 @@ def take_survey(
     patches = [
         Patch(sample, tile, sample_scores)
         for sample, sample_scores in zip(dataset.samples, scores, strict=True)
-        for tile in cut_tiles(sample.image.shape, side, margin)
+        for tile in cut_tiles(sample.image.grid, side, margin)
         if sample.may_be_labelled(tile.core)
     ]
     tallies = np.array(list(map_tasks(partial(_tally, len(dataset.classes)), patches, "Reading labels")))

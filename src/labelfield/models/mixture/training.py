@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from labelfield.data.dataset import Dataset
-from labelfield.data.source import ImageSource
+from labelfield.annotations.dataset import Dataset
 from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
+from labelfield.images.source import ImageSource
 from labelfield.learning.sampling import cover_classes
 from labelfield.models.mixture.examples import PatchReader, share_budget
 from labelfield.models.mixture.folds import assign_folds

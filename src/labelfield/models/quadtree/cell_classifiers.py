@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from labelfield.data.dataset import Dataset, Sample
-from labelfield.data.source import ImageSource
+from labelfield.annotations.dataset import Dataset, Sample
+from labelfield.images.source import ImageSource
 from labelfield.inference.softmax import softmax
 from labelfield.learning.mlp import Mlp, MlpSettings, average, fit_mlp
 from labelfield.models.quadtree.cells import SIDE, Cells

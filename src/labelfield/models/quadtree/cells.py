@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelfield.data.source import ImageSource
 from labelfield.features.backbone import Backbone
 from labelfield.features.cache import cached
 from labelfield.features.filters import filter_bank
@@ -13,6 +12,7 @@ from labelfield.features.overview import overview
 from labelfield.features.projection import Projection
 from labelfield.features.resizing import resize
 from labelfield.features.scaling import Scaling
+from labelfield.images.source import ImageSource
 from labelfield.models.mixture.grid import fit_colours
 from labelfield.runtime.records import stored_as
 from labelfield.runtime.tasks import map_tasks

@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from labelfield.data.dataset import Dataset
-from labelfield.data.source import ImageSource
+from labelfield.annotations.dataset import Dataset
 from labelfield.errors import InputError
+from labelfield.images.source import ImageSource
 from labelfield.models.quadtree.outside import pool_outside
 from labelfield.regions.quadtree import Quadtree
 

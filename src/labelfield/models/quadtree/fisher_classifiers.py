@@ -7,12 +7,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from labelfield.data.dataset import Dataset, Sample
-from labelfield.data.source import ImageSource
+from labelfield.annotations.dataset import Dataset, Sample
 from labelfield.features.fisher import Vocabulary, fit_vocabulary
 from labelfield.features.overview import overview
 from labelfield.features.scaling import Scaling
 from labelfield.features.sift import Patches, dense_sift
+from labelfield.images.source import ImageSource
 from labelfield.learning.logistic import Logistic, fit_sparse_logistic
 from labelfield.models.quadtree.first_order import choose_images
 from labelfield.models.quadtree.loss import classes_present

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelfield.data.dataset import Box
+from labelfield.annotations.dataset import Box
 from labelfield.models.quadtree.hierarchy import Hierarchy
 from labelfield.regions.quadtree import Quadtree, overlap
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelfield.data.classes import Classes
-from labelfield.data.scores import ScoreSource
-from labelfield.data.source import ImageSource
-from labelfield.data.tiles import Window
+from labelfield.classes import Classes
+from labelfield.images.scores import ScoreSource
+from labelfield.images.source import ImageSource
+from labelfield.images.tiles import Window
 from labelfield.models.labelling import Labelling
 from labelfield.models.mixture.model import PixelModel
 from labelfield.models.quadtree.hierarchy import Hierarchy

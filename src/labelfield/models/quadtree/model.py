@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelfield.data.classes import Classes
-from labelfield.data.source import ImageSource
+from labelfield.classes import Classes
 from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
+from labelfield.images.source import ImageSource
 from labelfield.models.labelling import PixelLabeller, check_score_count
 from labelfield.models.mixture.model import PixelModel
 from labelfield.models.quadtree.field import QuadtreeField

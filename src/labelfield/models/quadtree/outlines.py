@@ -11,10 +11,10 @@ from functools import partial
 
 import numpy as np
 
-from labelfield.data.classes import UNLABELLED, Classes
-from labelfield.data.dataset import Box, Dataset, Sample
-from labelfield.data.source import ImageSource
-from labelfield.data.tiles import cut_tiles
+from labelfield.annotations.dataset import Box, Dataset, Sample
+from labelfield.classes import UNLABELLED, Classes
+from labelfield.images.source import ImageSource
+from labelfield.images.tiles import cut_tiles
 from labelfield.models.mixture.model import PixelModel
 from labelfield.models.mixture.recipe import Recipe
 from labelfield.models.quadtree.first_order import choose_images
@@ -88,7 +88,7 @@ def _probabilities(draft: PixelModel, sample: Sample, outside: Sequence[ImageSou
     """The draft's class probabilities at the pixels of the sample's mask."""
     shape, step = _mask_shape(sample), _step(sample)
     found = np.zeros((*shape, len(draft.classes)), np.float32)
-    for tile in cut_tiles(sample.image.shape, draft.tile_side, draft.tile_margin):
+    for tile in cut_tiles(sample.image.grid, draft.tile_side, draft.tile_margin):
         top, left, bottom, right = tile.core
         if any(box.x0 < right and left < box.x1 and box.y0 < bottom and top < box.y1 for box in sample.boxes):
             _, shares = draft.label(sample.image, tile.window, scores=outside, probabilities=True, cache=True)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from labelfield.data.source import ImageSource
 from labelfield.features.overview import overview
+from labelfield.images.source import ImageSource
 from labelfield.regions.quadtree import Quadtree
 
 POOLINGS = ("mean", "peak")

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelfield.data.classes import Classes
-from labelfield.data.dataset import Dataset
-from labelfield.data.source import ImageSource
+from labelfield.annotations.dataset import Dataset
+from labelfield.classes import Classes
 from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
+from labelfield.images.source import ImageSource
 from labelfield.models.mixture.recipe import Recipe
 from labelfield.models.quadtree.field import unlearned_field
 from labelfield.models.quadtree.first_order import (

@@ -1,0 +1,207 @@
+"""Vector layers over rasters: in map coordinates over GeoTIFFs, or in pixels over any other image."""
+
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from labelfield.annotations.dataset import Dataset
+from labelfield.annotations.drawings import Drawing, Shape, assemble
+from labelfield.annotations.findings import Findings, some
+from labelfield.annotations.formats.vector_layers import WGS84, Layer, read_layers
+from labelfield.annotations.geometry import Area, Polygon, rectangle, stroke
+from labelfield.annotations.json_files import json_files
+from labelfield.annotations.naming import fold, split_named, stem_of, without_mask_affix
+from labelfield.annotations.splits import Choice, Splits, choose_split
+from labelfield.annotations.survey import Survey
+from labelfield.classes import FOREGROUND, clean_name
+from labelfield.errors import InputError
+from labelfield.images.geo_extra import geo_module
+from labelfield.images.source import ImageSource
+
+_CLASS_FIELDS = (
+    "class",
+    "classname",
+    "class_name",
+    "classification",
+    "label",
+    "category",
+    "class_id",
+    "classid",
+)
+_LINE_WIDTH = 1.5  # The least, in round figures, that leaves no gap in any direction.
+
+
+def find(survey: Survey) -> list[Path]:
+    return sorted(survey.labels(".geojson", ".gpkg", ".shp") + json_files(survey, "vector"))
+
+
+def read(survey: Survey, files: list[Path]) -> Dataset:
+    """A file named after an image labels that image. Any other labels every image that it meets."""
+    own = {file: _namesake(survey, file) for file in files}
+    splits = Splits(survey)
+
+    def splits_of(file: Path, image: Path | None) -> set[str]:
+        named = None if own[file] or file == survey.label_root else split_named(file.stem)
+        return splits.of(file, image) or ({named} if named else set())
+
+    def images_of(file: Path) -> list[Path | None]:
+        split = survey.folder_split(file)
+        shared = [
+            image for image in survey.images if not split or survey.folder_split(image) in (split, None)
+        ]
+        return [own[file]] if own[file] or not shared else [*shared]
+
+    choice = choose_split(
+        survey, [((file, image), splits_of(file, image)) for file in files for image in images_of(file)]
+    )
+    layers: dict[Path, list[_NamedLayer]] = defaultdict(list)
+    for file in dict.fromkeys(file for file, _ in choice.items):
+        with survey.findings.reading(file):
+            layers[file] = [_NamedLayer(survey, layer, bool(own[file])) for layer in read_layers(file)]
+    files_of = defaultdict(list)
+    for file, image in choice.items:
+        files_of[image].append(file)
+    drawings = [
+        Drawing(found[0], image, partial(_shapes, [layer for file in found for layer in layers[file]]))
+        for image, found in files_of.items()
+    ]
+    return assemble(survey, Choice(drawings, choice.split, choice.splits), undrawn="unlabelled")
+
+
+def _namesake(survey: Survey, file: Path) -> Path | None:
+    stem, images = fold(file.stem), survey.images_by_stem
+    return survey.nearest(images.get(stem) or images.get(stem_of(without_mask_affix(stem)), []), file)
+
+
+def _shapes(layers: list["_NamedLayer"], image: ImageSource) -> list[Shape]:
+    return [shape for layer in layers for shape in layer.shapes_on(image)]
+
+
+class _NamedLayer:
+    """A layer's labelled parts, with all their corners in one array so that they are moved together."""
+
+    def __init__(self, survey: Survey, layer: Layer, has_own_image: bool) -> None:
+        self._path, self._crs, self._findings = layer.path, layer.crs, survey.findings
+        self._is_for_one_image = has_own_image or len(survey.images) == 1
+        field = _class_field(layer, survey.options.class_field, survey.findings)
+        unnamed = FOREGROUND if has_own_image else layer.name
+        if field is None:
+            survey.findings.decide(f"a layer with no attributes is one class: {unnamed}")
+        self._parts = []
+        corners = [np.empty((0, 2))]
+        for properties, parts in layer.features:
+            name = _class_name(properties.get(field) if field else unnamed)
+            if name is None:
+                survey.findings.skip("features with no class", layer.path.name)
+                continue
+            for kind, paths in parts:
+                self._parts.append((name, kind, [len(path) for path in paths]))
+                corners += paths
+        self._corners = np.concatenate(corners)
+        self._starts = np.cumsum([0, *(sum(lengths) for _, _, lengths in self._parts)])
+        self._projected: dict[str, np.ndarray] = {}
+
+    def shapes_on(self, image: ImageSource) -> list[Shape]:
+        corners = self._in_pixels(image) if self._parts else None
+        if corners is None:
+            return []
+        low, high = (extreme.reduceat(corners, self._starts[:-1]) for extreme in (np.minimum, np.maximum))
+        meets = np.isfinite(low + high) & (high >= 0) & (low <= image.shape[1::-1])
+        shapes = []
+        for index in np.flatnonzero(meets.all(axis=1)):
+            name, kind, lengths = self._parts[index]
+            paths = np.split(
+                corners[self._starts[index] : self._starts[index + 1]], np.cumsum(lengths[:-1], dtype=int)
+            )
+            shapes.append(Shape(name, _areas(kind, paths), "area" if kind == "Polygon" else "stroke"))
+        return shapes
+
+    def _in_pixels(self, image: ImageSource) -> np.ndarray | None:
+        transform = image.georeference.transform if image.georeference else None
+        if transform is None:
+            if not self._is_for_one_image:
+                self._findings.skip(
+                    "images with no georeferencing and no layer of their name", Path(image.name).name
+                )
+                return None
+            if self._crs:
+                raise InputError(
+                    f"{self._path}: it is in map coordinates, but {image.name} is not georeferenced"
+                )
+            self._findings.decide("coordinates over an image with no georeferencing are pixels")
+            return self._corners
+        crs = self._crs
+        if (
+            crs is None
+            and self._path.suffix.lower().endswith("json")
+            and (abs(self._corners) <= (180, 90)).all()
+        ):
+            crs = WGS84
+        if crs is None:
+            self._findings.decide("a layer that states no coordinate system is taken to share its raster's")
+        on_map = self._corners if crs is None else self._on_map(crs, image)
+        return (on_map - transform[:, 2]) @ np.linalg.inv(transform[:, :2]).T
+
+    def _on_map(self, crs: str, image: ImageSource) -> np.ndarray:
+        assert image.georeference is not None and image.path is not None
+        target = f"EPSG:{image.georeference.epsg}"
+        if target == crs:
+            return self._corners
+        rasterio, warp = geo_module("rasterio", self._path), geo_module("rasterio.warp", self._path)
+        if image.georeference.epsg is None:
+            with rasterio.open(image.path.absolute(), driver="GTiff") as raster:
+                if not raster.crs:
+                    raise InputError(
+                        f"{image.name}: it states no coordinate system to bring {self._path} into"
+                    )
+                target = raster.crs.to_wkt()
+        if target not in self._projected:
+            try:
+                with rasterio.Env():
+                    moved = warp.transform(
+                        _parsed(rasterio, crs), _parsed(rasterio, target), *self._corners.T
+                    )
+                self._projected[target] = np.transpose(moved)
+            except Exception as error:  # GDAL's errors have no public class.
+                raise InputError(f"{self._path}: cannot reproject it onto {image.name}: {error}") from error
+        return self._projected[target]
+
+
+def _parsed(rasterio: Any, crs: str) -> Any:
+    code = crs.removeprefix("EPSG:")
+    return rasterio.CRS.from_epsg(int(code)) if code.isdigit() else rasterio.CRS.from_wkt(crs)
+
+
+def _areas(kind: str, paths: list[np.ndarray]) -> list[Area]:
+    if kind == "Polygon":
+        return [Polygon(*paths)]
+    if kind == "LineString":
+        return stroke(paths[0], _LINE_WIDTH)
+    corner = np.floor(paths[0][0])
+    return [Polygon(rectangle(*corner, *(corner + 1)))]
+
+
+def _class_field(layer: Layer, given: str | None, findings: Findings) -> str | None:
+    """The attribute that holds the class; None if the layer has no attributes, and so is one class."""
+    keys = (key for properties, _ in layer.features for key, value in properties.items() if value is not None)
+    fields = {key.lower(): key for key in keys if key.lower() not in ("fid", "objecttype", "islocked")}
+    if not layer.features or not (fields or given):
+        return None
+    only = list(fields) if len(fields) == 1 and "id" not in fields else []
+    for key in [given.lower()] if given else [*_CLASS_FIELDS, *only]:
+        if key in fields:
+            findings.decide(f"classes come from the attribute {fields[key]!r} (--class-field)")
+            return fields[key]
+    cause = f"it has no attribute {given!r}" if given else "no attribute is plainly the class"
+    raise InputError(f"{layer.path}: {cause}; choose from {some(fields.values(), 20)} with --class-field")
+
+
+def _class_name(value: Any) -> str | None:
+    if isinstance(value, dict):  # QuPath's classification has a name and a colour.
+        value = value.get("name") or ": ".join(value.get("names", []))
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return clean_name(str(value)) if value is not None and str(value).strip() else None

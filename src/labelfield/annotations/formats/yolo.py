@@ -1,0 +1,158 @@
+"""YOLO: one text file for each image, with a box or a polygon on each line, in fractions of its size."""
+
+import os
+import re
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from labelfield.annotations.class_lists import find_class_list, is_class_list, read_yaml, yaml_classes
+from labelfield.annotations.dataset import Dataset
+from labelfield.annotations.drawings import Drawing, Shape, assemble
+from labelfield.annotations.geometry import points, polygon, rectangle
+from labelfield.annotations.naming import fold, split_named
+from labelfield.annotations.splits import Splits, choose_split
+from labelfield.annotations.survey import Survey, by_stem, is_image
+from labelfield.annotations.text import read_lines, read_text
+from labelfield.images.opening import images_in
+from labelfield.images.source import ImageSource
+
+_ROW = re.compile(rb"(?m)^\W*\d\S*([ \t]+[-+.\d]\S*){4}")
+_NAMES_KEY = re.compile(rb"(?m)^\W*names\W*:")
+# Beyond the image by more than this share of its size, coordinates are not fractions of it.
+_MAX_OVERSHOOT = 0.5
+_SPLIT_KEYS = ("train", "val", "valid", "test")
+
+
+def find(survey: Survey) -> list[Path]:
+    """The text files of the folders where some hold a row of numbers, and of folders of labels."""
+    files = [file for file in survey.labels(".txt") if not is_class_list(file)]
+    folders = survey.folders_with(files, _ROW)
+    return [file for file in files if file.parent in folders or (folders and survey.role(file) == "masks")]
+
+
+def read(survey: Survey, files: list[Path]) -> Dataset:
+    config_file, config, listed_in = _config_file(survey), {}, {}
+    listed = None if config_file else find_class_list(survey, files[0])
+    if config_file:
+        with survey.findings.reading(config_file):
+            config, listed = read_yaml(config_file), yaml_classes(config_file)
+            if not (survey.options.images or survey.options.labels):
+                listed_in = _listed_images(config_file, config)
+    images = list(listed_in) or survey.images
+    labels = _labels_by_image(survey, files, images)
+    names = {entry.value: entry.name for entry in listed.entries} if listed else {}
+    if listed:
+        survey.findings.decide(f"class names come from {listed.origin}")
+
+    # An image with no file is empty, unless its whole folder has none, as with a test set yet to be labelled.
+    folders, splits = {image.parent for image in labels}, Splits(survey)
+    rows = [
+        (
+            Drawing(
+                labels.get(image, image),
+                image,
+                partial(_shapes, labels.get(image), names, "kpt_shape" in config),
+            ),
+            listed_in.get(image) or splits.of(labels.get(image), image),
+        )
+        for image in images
+        if image.parent in folders
+    ]
+    choice = choose_split(survey, rows or [(Drawing(file, None, lambda _: []), set()) for file in files])
+    if empty := sum(drawing.label == drawing.image for drawing in choice.items):
+        survey.findings.decide(f"images with no label file hold no objects: {empty}")
+    return assemble(survey, choice, list(names.values()))
+
+
+def _config_file(survey: Survey) -> Path | None:
+    if survey.is_config:
+        return survey.label_root
+    for file in sorted(
+        survey.labels(".yaml", ".yml"), key=lambda file: (len(file.parts), file.stem != "data")
+    ):
+        if _NAMES_KEY.search(survey.opening(file, 2**16)):
+            return file
+    return None
+
+
+def _listed_images(config_file: Path, config: dict[str, Any]) -> dict[Path, set[str]]:
+    """The images in the folders and lists that data.yaml gives for each split."""
+    splits_of = defaultdict(set)
+    for key, entries in config.items():
+        for entry in (entries if isinstance(entries, list) else [entries]) if key in _SPLIT_KEYS else []:
+            path = _locate(entry, config_file.parent, config.get("path", "")) if entry else None
+            if path is None:
+                continue
+            if path.is_dir():
+                images = [image for folder, _, _ in os.walk(path) for image in images_in(Path(folder))]
+            else:
+                found = (_locate(line, path.parent) for line in read_lines(path))
+                images = [image for image in found if image and is_image(image)]
+            for image in images:
+                splits_of[image].add(split_named(key) or key)
+    return dict(sorted(splits_of.items()))
+
+
+def _locate(written: str, folder: Path, base: str = "") -> Path | None:
+    """Where a path leads; failing that, where its ever shorter endings lead from `folder`."""
+    path = Path(written.replace("\\", "/"))
+    # Dropping the split's own name would lead to another split's images.
+    named = [place for place, part in enumerate(path.parts) if split_named(part)]
+    endings = [Path(*path.parts[start:]) for start in range(named[-1] + 1 if named else len(path.parts))]
+    candidates = [folder / base.replace("\\", "/") / path, *(folder / ending for ending in endings)]
+    return next((Path(os.path.normpath(found)) for found in candidates if found.exists()), None)
+
+
+def _labels_by_image(survey: Survey, files: list[Path], images: list[Path]) -> dict[Path, Path]:
+    """Ultralytics finds a label by turning the last images/ of a path into labels/; others go by stem."""
+    labels: dict[Path, Path] = {}
+    if not survey.options.labels:
+        labels = {image: label for image in images if (label := _usual_label(image))}
+    taken, stems = set(map(os.path.normpath, labels.values())), by_stem(images)
+    known = survey.images_by_stem
+    for file in files:
+        if os.path.normpath(file) in taken:
+            continue
+        image = survey.nearest(stems.get(fold(file.stem), []), file)
+        if image is None and fold(file.stem) not in known and survey.role(file) == "masks":
+            survey.findings.skip("labels whose image is missing", file.name)
+        if image is not None and labels.setdefault(image, file) != file:
+            survey.findings.skip("second label files of one image", str(file))
+    return labels
+
+
+def _usual_label(image: Path) -> Path | None:
+    before, found, after = f"/{image.with_suffix('.txt')}".rpartition("/images/")
+    label = Path(f"{before}/labels/{after}"[1:])
+    return label if found and label.is_file() else None
+
+
+def _shapes(file: Path | None, names: dict[int, str], has_keypoints: bool, image: ImageSource) -> list[Shape]:
+    shapes = []
+    for number, line in enumerate(read_text(file).splitlines() if file else [], 1):
+        if fields := line.partition("#")[0].split():
+            try:
+                shapes.append(_shape(fields[:5] if has_keypoints else fields, names, image))
+            except ValueError as error:
+                raise ValueError(f"line {number}: {error}") from error
+    return shapes
+
+
+def _shape(fields: list[str], names: dict[int, str], image: ImageSource) -> Shape:
+    label, *numbers = map(float, fields)
+    if len(numbers) < 4 or not label.is_integer() or label < 0:
+        raise ValueError("expected a class number and then a box or a polygon")
+    if names and label not in names:
+        raise ValueError(f"class {label:g} is not among the {len(names)} that are named")
+    fractions = points(numbers[: len(numbers) // 2 * 2])  # A number left over is a confidence.
+    if (np.abs(fractions - 0.5) > 0.5 + _MAX_OVERSHOOT).any():
+        raise ValueError("coordinates should be fractions of the image's size, from 0 to 1, not pixels")
+    name, corners = names.get(int(label), str(int(label))), fractions * image.shape[1::-1]
+    if len(corners) > 2:
+        return Shape(name, polygon(corners))
+    centre, size = corners
+    return Shape(name, polygon(rectangle(*(centre - size / 2), *(centre + size / 2))), "box")

@@ -1,0 +1,87 @@
+"""Open the images of a data set, and check that they are whole and can be used together."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from labelfield.annotations.dataset import MaskReader, Sample
+from labelfield.annotations.findings import Findings
+from labelfield.classes import UNLABELLED
+from labelfield.images.source import ImageSource
+from labelfield.images.tiles import Window
+from labelfield.images.views import with_bands
+from labelfield.outputs.names import distinct_stems
+
+_JPEG_END, _PNG_END = b"\xff\xd9", b"IEND\xaeB`\x82"
+_SMALL_PIXELS = 2**20
+
+
+def check_whole(image: ImageSource) -> None:
+    """Raise InputError if the image's file was cut short, decoding as little of it as possible."""
+    if image.path is None:
+        return
+    with image.path.open("rb") as stream:
+        stream.seek(-len(_PNG_END), os.SEEK_END)
+        if stream.read().endswith((_JPEG_END, _PNG_END)):
+            return
+    height, width, _ = image.shape
+    image.read(None if height * width <= _SMALL_PIXELS else Window(height - 1, width - 1, height, width))
+
+
+def size_of(shape: tuple[int, ...]) -> str:
+    return f"{shape[1]} x {shape[0]}"
+
+
+def finish_samples(samples: Sequence[Sample]) -> tuple[Sample, ...]:
+    """The samples with distinct stems, and with no labels where an image has no measurement."""
+    return tuple(
+        replace(sample, stem=stem, mask=_where_measured(sample.mask, sample.image))
+        for sample, stem in zip(samples, _distinct_stems(samples), strict=True)
+    )
+
+
+def with_equal_bands(images: list[ImageSource], findings: Findings) -> list[ImageSource]:
+    """The images read with one number of bands. Any that cannot be is a problem."""
+    counts = [bands for bands, _ in Counter(image.shape[2] for image in images).most_common()]
+    if len(counts) <= 1:
+        return images
+    for bands in counts:
+        converted = [with_bands(image, bands) for image in images]
+        if all(image.shape[2] == bands for image in converted):
+            changed = sum(image.shape[2] != bands for image in images)
+            findings.decide(
+                f"grey JPEGs or images with alpha are read with {bands} bands, like the rest: {changed}"
+            )
+            return converted
+    usual = next(image for image in images if image.shape[2] == counts[0])
+    for image in images:
+        if with_bands(image, counts[0]).shape[2] != counts[0]:
+            findings.problem(image.name, f"it has {image.shape[2]} bands, but {usual.name} has {counts[0]}")
+    return images
+
+
+def _distinct_stems(samples: Sequence[Sample]) -> list[str]:
+    """A stem is not always its file's: each slice of a stack has its own."""
+    files = [sample.image.path or Path("array.npy") for sample in samples]
+    return distinct_stems(
+        [file.with_name(sample.stem + file.suffix) for sample, file in zip(samples, files, strict=True)]
+    )
+
+
+def _where_measured(mask: MaskReader | None, image: ImageSource) -> MaskReader | None:
+    may_have_gaps = image.nodata is not None or image.dtype.kind == "f"
+    return _Measured(mask, image) if mask and may_have_gaps else mask
+
+
+@dataclass(frozen=True)
+class _Measured:
+    mask: MaskReader
+    image: ImageSource
+
+    def __call__(self, window: Window | None) -> np.ndarray:
+        labels, missing = self.mask(window), self.image.missing(self.image.read(window))
+        return labels if missing is None else np.where(missing, np.uint8(UNLABELLED), labels)

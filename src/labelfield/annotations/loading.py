@@ -1,0 +1,123 @@
+"""Turn a folder, an annotation file or arrays into a dataset."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from labelfield.annotations.dataset import Dataset
+from labelfield.annotations.formats import coco, label_studio, labelme, mask_folders, vector, voc, yolo
+from labelfield.annotations.image_checks import finish_samples
+from labelfield.annotations.in_memory import as_classes, from_lists
+from labelfield.annotations.json_files import check_other_json
+from labelfield.annotations.matching import match_classes
+from labelfield.annotations.options import Format, Kind, Options
+from labelfield.annotations.survey import JPEG_SUFFIXES, Survey
+from labelfield.classes import Classes
+from labelfield.errors import InputError
+from labelfield.runtime.progress import notices
+
+# Each has find(survey) and read(survey, files). Where data holds several, the first is read.
+_READERS: dict[Format, Any] = {
+    "masks": mask_folders,
+    "coco": coco,
+    "labelstudio": label_studio,
+    "labelme": labelme,
+    "vector": vector,
+    "yolo": yolo,
+    "voc": voc,
+}
+# For files that hold labels, but in a form that is not read.
+_REMEDIES = {
+    ".xml": "XML is read only as VOC, so from CVAT export COCO or Segmentation mask",
+    ".ilp": "export the labels from the ilastik project as images",
+    ".roi": "turn Fiji's regions into mask images",
+    ".zip": "unpack the archive first",
+}
+_USUAL_REMEDY = "if the masks or annotations are in another folder, give it with --labels"
+
+
+def load_dataset(path: str | os.PathLike[str], **options: Any) -> Dataset:
+    """Read the labelled images in a folder or an annotation file, whose format is recognised.
+
+    The keywords are the command line's data options: `split`, `labels`, `images`, `format`, `kind`, `ignore`,
+    `undrawn`, `binary`, `class_field` and `axes`. Pixels stay on disk until they are asked for. What was
+    decided or skipped is logged, and an `InputError` lists every problem, one to a line.
+    """
+    dataset = read_dataset(Path(path), Options(**options))
+    split = f"the {dataset.split} split of " if dataset.split else ""
+    notices.info("Read %s%s as %s: %d images", split, path, dataset.format, len(dataset))
+    for decision in dataset.decisions:
+        notices.info("Decided: %s", decision)
+    for skipped in dataset.skipped:
+        notices.warning("Skipped %s", skipped)
+    return dataset
+
+
+def as_dataset(
+    images: Any, labels: Any = None, *, kind: Kind, classes: Classes | Sequence[str] | None = None
+) -> Dataset:
+    """The dataset for what `fit` or `score` was given, numbered by `classes` if there are any.
+
+    That is a dataset, a path to one, or one image or a list of them (arrays or paths) with as many masks
+    or lists of boxes. Masks use 255 for unlabelled. A box is (class, x0, y0, x1, y1), by name or index.
+    """
+    known = None if classes is None else as_classes(classes)
+    is_path = isinstance(images, str | os.PathLike)
+    if isinstance(images, Dataset) and labels is None:
+        dataset = images
+    elif is_path and (labels is None or Path(images).is_dir()):
+        if not isinstance(labels, str | os.PathLike | None):
+            raise InputError(f"{images}: with a folder of images, give the labels as a folder or a file")
+        dataset = load_dataset(images, labels=labels, kind="boxes" if kind == "boxes" else None)
+    else:
+        return from_lists(images, labels, kind, known)
+    if dataset.kind != kind:
+        raise InputError(
+            f"{images if is_path else 'the data set'}: it holds {dataset.kind}, but {kind} are needed"
+        )
+    return dataset if known is None else match_classes(dataset, known)
+
+
+def read_dataset(path: Path, options: Options) -> Dataset:
+    """`load_dataset`, without the log."""
+    survey = Survey(path, options)
+    findings = survey.findings
+    with findings.collecting(path):
+        name, files = _recognise(survey)
+        dataset: Dataset = _READERS[name].read(survey, files)
+    findings.stop_if_problems()
+    for sample in dataset.samples:
+        if sample.labelled == ():
+            findings.skip("images with no labelled pixel", sample.stem)
+    samples = finish_samples([sample for sample in dataset.samples if sample.labelled != ()])
+    if not samples or not dataset.classes.names:
+        raise InputError(f"{survey.label_root}: no labels: everything in it is unlabelled or ignored")
+    return replace(
+        dataset, samples=samples, format=name, decisions=findings.decisions, skipped=findings.skipped
+    )
+
+
+def _recognise(survey: Survey) -> tuple[Format, list[Path]]:
+    options = survey.options
+    given = options.format or ("yolo" if survey.is_config else None)
+    names: list[Format] = [given] if given else list(_READERS)
+    found = {name: files for name in names if (files := _READERS[name].find(survey)) or survey.is_config}
+    masks = found.get("masks")
+    # JPEGs beside annotation files are more likely copies of the photographs.
+    if masks and (options.kind == "boxes" or all(mask.suffix.lower() in JPEG_SUFFIXES for mask in masks)):
+        found["masks"] = found.pop("masks")
+    name = next(iter(found), None)
+    if name not in ("masks", "yolo", "voc"):
+        check_other_json(survey)
+    if name is None:
+        survey.findings.stop_if_problems()
+        present = {file.suffix.lower() for file in survey.label_files}
+        remedy = next((remedy for suffix, remedy in _REMEDIES.items() if suffix in present), _USUAL_REMEDY)
+        raise InputError(f"{survey.label_root}: no labels found (looked for {', '.join(names)}); {remedy}")
+    if name == "masks" and options.kind == "boxes":
+        raise InputError(f"{survey.label_root}: it holds masks, but boxes are needed")
+    for other in list(found)[1:]:
+        survey.findings.skip("labels in other formats, which --format would read", other)
+    return name, found[name]

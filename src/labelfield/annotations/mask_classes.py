@@ -1,0 +1,205 @@
+"""Decide which values of a set of masks are which classes, and which are unlabelled."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from labelfield.annotations.class_lists import ClassList
+from labelfield.annotations.findings import Findings, some
+from labelfield.annotations.mask_scan import Scan, read_keys
+from labelfield.annotations.mask_values import is_indexed, mask_values
+from labelfield.annotations.options import MaskValue, Options, parse_value, spell_value
+from labelfield.classes import BINARY_NAMES, IGNORE_NAME, MAX_CLASSES, UNLABELLED, Classes, Colour
+from labelfield.images.tiles import Window
+
+Names = dict[MaskValue, str]
+
+_ZEROS = (0, (0, 0, 0))
+_SCRIBBLE_ZERO_SHARE = 0.9
+_MAX_UNNAMED_VALUES = 64
+_MIN_INSTANCES, _INSTANCE_PROBE_SIDE = 10, 2048
+# Closer than this, evenly spaced values are more likely ids than grey levels chosen to be seen.
+_MIN_LEVEL_STEP = 10
+
+
+def classify(
+    scans: Sequence[Scan], listed: ClassList | None, options: Options, findings: Findings
+) -> tuple[Classes, list[dict[int, int]]]:
+    """The classes of the masks taken together, and for each mask the class index of each labelled key."""
+    masks = _Masks(scans, listed, options, findings)
+    names = masks.binary_names() if options.binary else masks.class_names()
+    unwanted = {*masks.ignored.names, IGNORE_NAME}
+    if unknown := {name for name in masks.ignored.names if not masks.is_known(name, names)}:
+        findings.problem(
+            f"--ignore {some(sorted(unknown))}", "this is not a class, a value or a #rrggbb colour"
+        )
+    names = {
+        value: name for value, name in names.items() if name not in unwanted and not masks.is_ignored(value)
+    }
+    if unlabelled := [value for value in masks.counts if value not in names]:
+        findings.decide(f"unlabelled: mask value {some(map(spell_value, unlabelled))} (--ignore)")
+    first_values = {name: value for value, name in reversed(names.items())}
+    order = {name: index for index, name in enumerate(dict.fromkeys(names.values()))}
+    if len(order) > MAX_CLASSES:
+        findings.problem(
+            listed.origin if listed else masks.folder, f"{len(order)} classes; the limit is {MAX_CLASSES}"
+        )
+    findings.stop_if_problems()
+    labels = [
+        {key: order[names[value]] for key, value in found.items() if value in names} for found in masks.values
+    ]
+    return masks.describe({name: first_values[name] for name in order}), labels
+
+
+class _Masks:
+    def __init__(
+        self, scans: Sequence[Scan], listed: ClassList | None, options: Options, findings: Findings
+    ) -> None:
+        self.scans, self.listed, self.findings, self.ignored = scans, listed, findings, options.ignored
+        self.folder = scans[0].source.path.parent if scans[0].source.path else "masks"
+        self.entries = listed.entries if listed else ()
+        self.values = mask_values(scans, {entry.colour for entry in self.entries if entry.colour}, findings)
+        counts: Counter[MaskValue] = Counter()
+        for scan, found in zip(scans, self.values, strict=True):
+            for key, value in found.items():
+                counts[value] += scan.counts.get(key, 0)
+        self.counts = dict(sorted(counts.items()))
+        self.are_colours = any(isinstance(value, tuple) for value in counts)
+
+    def is_ignored(self, value: MaskValue) -> bool:
+        return value in self.ignored.values or (value in _ZEROS and 0 in self.ignored.values)
+
+    def is_known(self, word: str, names: Names) -> bool:
+        """Whether something given to --ignore is a class's name or spells a value."""
+        return word in names.values() or parse_value(word) is not None
+
+    def binary_names(self) -> Names:
+        off, on = self.listed.names if self.listed and len(self.entries) == 2 else BINARY_NAMES
+        zero = _ZEROS[self.are_colours]
+        # Among many values, 255 is one more object, or the white that blurred edges lead up to.
+        keeps_255 = self._is_255_a_class() or len(self.counts) > _MAX_UNNAMED_VALUES
+        objects = [value for value in self.counts if value != zero and (value != UNLABELLED or keeps_255)]
+        return {zero: off} | dict.fromkeys(objects, on)
+
+    def class_names(self) -> Names:
+        values = [value for value in self.counts if value != UNLABELLED or self._is_255_a_class()]
+        wanted = [value for value in values if not self.is_ignored(value)]
+        if self.listed and (names := self._listed_names(values, wanted)):
+            self.findings.decide(f"class names come from {self.listed.origin}")
+            return names
+        self._check_unnamed(wanted)
+        self.findings.decide(f"the classes are the masks' {'colours' if self.are_colours else 'values'}")
+        indices = [value for value in wanted if isinstance(value, int) and value < UNLABELLED]
+        if indices and indices == wanted and all(map(is_indexed, self.scans)) and not _are_levels(values):
+            wanted = list(range(indices[-1] + 1))
+        return {value: spell_value(value) for value in wanted}
+
+    def describe(self, values: dict[str, MaskValue]) -> Classes:
+        """The classes with these first values, and whatever colours the list or the masks give them."""
+        shown: dict[MaskValue, Colour] = {
+            value: value for value in values.values() if isinstance(value, tuple)
+        }
+        palette = next((scan.source.palette for scan in self.scans if is_indexed(scan)), None)
+        if palette is not None:
+            shown |= {index: (red, green, blue) for index, (red, green, blue) in enumerate(palette.tolist())}
+        listed = {entry.name: entry.colour for entry in self.entries}
+        colours = tuple(
+            filter(None, (listed.get(name) or shown.get(value) for name, value in values.items()))
+        )
+        numbers = tuple(value for value in values.values() if isinstance(value, int))
+        return Classes(tuple(values), colours if len(set(colours)) == len(values) else None, numbers or None)
+
+    def _is_255_a_class(self) -> bool:
+        is_listed = any(entry.value == UNLABELLED for entry in self.entries)
+        return is_listed or self.ignored.nothing or _are_levels(list(self.counts))
+
+    def _listed_names(self, values: list[MaskValue], wanted: list[MaskValue]) -> Names | None:
+        """Pair the list's names with values; None if the masks are in colours and the list gives none."""
+        assert self.listed is not None
+        keys = [entry.colour if self.are_colours else entry.value for entry in self.entries]
+        names: Names = {
+            key: entry.name for key, entry in zip(keys, self.entries, strict=True) if key is not None
+        }
+        if names.keys() >= set(wanted):
+            return names
+        if (
+            0 in self.ignored.values
+            and keys == list(range(len(keys)))
+            and set(wanted) <= set(range(len(keys) + 1))
+        ):
+            self.findings.decide("the class list names the values from 1 up")
+            return dict(enumerate(self.listed.names, 1))
+        if not (self.are_colours and names) and (ranked := self._names_by_rank(values, wanted)):
+            pairs = (f"{spell_value(value)} is {name}" for value, name in ranked.items())
+            self.findings.decide(f"names and values are paired in order: {some(pairs)}")
+            return ranked
+        if not names:
+            self.findings.decide(f"{self.listed.origin} is not used, as it gives no colours")
+            return None
+        self._report_unlisted(set(wanted) - names.keys())
+        return names
+
+    def _names_by_rank(self, values: list[MaskValue], wanted: list[MaskValue]) -> Names | None:
+        names = [entry.name for entry in sorted(self.entries, key=lambda entry: entry.value)]
+        if len(names) == 1 and len(wanted) == 2 and wanted[0] in _ZEROS:
+            names.insert(0, BINARY_NAMES[0])
+        for candidates in (wanted, values):
+            if len(candidates) == len(names) and (len(names) <= 2 or _are_levels(values, top=values[-1])):
+                return dict(zip(candidates, names, strict=True))
+        return None
+
+    def _report_unlisted(self, unlisted: set[MaskValue]) -> None:
+        assert self.listed is not None
+        for scan, found in zip(self.scans, self.values, strict=True):
+            if held := sorted(unlisted.intersection(found.values())):
+                self.findings.problem(
+                    scan.source.name,
+                    f"it holds {some(map(spell_value, held))}, beyond the {len(self.entries)} classes of "
+                    f"{self.listed.origin}; extend the list, or use --ignore or --binary",
+                )
+
+    def _check_unnamed(self, wanted: list[MaskValue]) -> None:
+        zeros = sum(self.counts.get(zero, 0) for zero in _ZEROS) / max(sum(self.counts.values()), 1)
+        if len(wanted) > _MAX_UNNAMED_VALUES or self._look_like_instances():
+            self.findings.problem(
+                self.folder,
+                f"the masks hold {len(wanted)} values, which look like objects' numbers or blurred edges; "
+                "use --binary for object against background, or name the classes in classes.txt",
+            )
+        elif negative := [value for value in wanted if isinstance(value, int) and value < 0]:
+            self.findings.problem(
+                self.folder, f"the masks hold {negative[0]}; if it is unlabelled, use --ignore"
+            )
+        elif zeros > _SCRIBBLE_ZERO_SHARE and len(wanted) > 2 and not self.ignored.is_given:
+            keep = UNLABELLED if UNLABELLED in self.counts and UNLABELLED not in wanted else "none"
+            self.findings.problem(
+                self.folder,
+                f"0 covers {zeros:.1%} of the masks and has no name; use --ignore 0 if these are scribbles, "
+                f"or --ignore {keep} if 0 is the background",
+            )
+
+    def _look_like_instances(self) -> bool:
+        """Whether the richest mask has many values on a background of 0, nearly all in one piece each."""
+        scan = max(self.scans, key=lambda scan: len(scan.counts))
+        if len(scan.counts) <= _MIN_INSTANCES or scan.counts.most_common(1)[0][0] != 0:
+            return False
+        from skimage.measure import label
+
+        corner = Window(0, 0, _INSTANCE_PROBE_SIDE, _INSTANCE_PROBE_SIDE)
+        keys = read_keys(scan.source, scan.source.bounds.overlap(corner))
+        pieces, objects = label(keys).max(), np.count_nonzero(np.unique(keys))
+        return bool(0 < pieces <= 1.25 * objects)
+
+
+def _are_levels(values: Sequence[MaskValue], top: MaskValue = 255) -> bool:
+    """Whether sorted values are grey levels spread evenly from 0 to `top`, to within rounding."""
+    if len(values) < 2 or isinstance(top, tuple) or isinstance(values[0], tuple):
+        return False
+    even = np.linspace(0, top, len(values))
+    return bool(
+        values[0] == 0
+        and values[-1] == top
+        and even[1] >= _MIN_LEVEL_STEP
+        and np.abs(even - values).max() <= 1
+    )

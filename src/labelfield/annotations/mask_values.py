@@ -1,0 +1,127 @@
+"""What the pixels of a set of masks stand for: numbers or colours, however each file stores them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from labelfield.annotations.findings import Findings
+from labelfield.annotations.mask_scan import TRANSPARENT, Scan
+from labelfield.annotations.options import MaskValue
+from labelfield.annotations.survey import JPEG_SUFFIXES
+from labelfield.classes import UNLABELLED, Colour
+
+Values = dict[int, MaskValue]
+"""From the keys of one mask to their values. A key that is left out is unlabelled."""
+
+# JPEG leaves black and white within this of 0 and 255, except on a few pixels along their border.
+_JPEG_NOISE, _JPEG_BORDER_SHARE = 64, 0.25
+
+
+def mask_values(scans: Sequence[Scan], table: set[Colour], findings: Findings) -> list[Values]:
+    """The values of each mask: all numbers or all colours. `table` holds the class list's colours."""
+    jpegs = [scan for scan in scans if _is_jpeg(scan)]
+    exact = iter(_exact_values([scan for scan in scans if not _is_jpeg(scan)], table, findings))
+    thresholded = iter(_thresholded(jpegs, findings))
+    values = [next(thresholded if _is_jpeg(scan) else exact) for scan in scans]
+    if any(isinstance(value, tuple) for found in values for value in found.values()):
+        values = [{key: _as_colour(value) for key, value in found.items()} for found in values]
+    if not any(TRANSPARENT in scan.counts for scan in scans):
+        return values
+    if len({value for found in values for value in found.values()}) > 1:
+        findings.decide("transparent pixels of the masks are unlabelled")
+        return values
+    findings.decide("the masks hold one colour: transparent pixels are 0 and the rest 255")
+    return [{**dict.fromkeys(found, 255), TRANSPARENT: 0} for found in values]
+
+
+def is_indexed(scan: Scan) -> bool:
+    """Whether a mask has a palette that does more than show each index as that level of grey."""
+    return scan.source.palette is not None and any(scan.colour(key) != (key,) * 3 for key in scan.keys)
+
+
+def _exact_values(scans: list[Scan], table: set[Colour], findings: Findings) -> list[Values]:
+    if _shown_alike(scans, table, findings):
+        shown = [{key: scan.colour(key) for key in scan.keys} for scan in scans]
+        for scan, colours in zip(scans, shown, strict=True):
+            if is_indexed(scan) and UNLABELLED in colours and not _is_grey(colours[UNLABELLED]):
+                del colours[UNLABELLED]
+    else:
+        shown = [{key: scan.colour(key) for key in scan.keys} if scan.is_rgb else {} for scan in scans]
+    held = {colour for colours in shown for colour in colours.values()}
+    channels = {channel for colour in held for channel in range(3) if colour[channel]}
+    are_grey = all(map(_is_grey, held))
+    if held <= table or not (are_grey or (len(channels) == 1 and not table)):
+        return [dict(colours) or _as_stored(scan) for scan, colours in zip(scans, shown, strict=True)]
+    if not are_grey:
+        findings.decide(f"the masks' values are in their {('red', 'green', 'blue')[channels.pop()]} channel")
+    return [
+        {key: max(colour) for key, colour in colours.items()} or _as_stored(scan)
+        for scan, colours in zip(scans, shown, strict=True)
+    ]
+
+
+def _shown_alike(scans: list[Scan], table: set[Colour], findings: Findings) -> bool:
+    """Whether the files agree in the colours that they show, rather than in the numbers that they store."""
+    indexed = [scan for scan in scans if is_indexed(scan)]
+    plain = {scan.colour(key) for scan in scans if not is_indexed(scan) for key in scan.keys}
+    pairs = {(key, scan.colour(key)) for scan in indexed for key in scan.keys if key != UNLABELLED}
+    colours = {colour for _, colour in pairs}
+    if table and colours | plain <= table:
+        return True
+    if not indexed:
+        return False
+    if not all(map(_is_grey, plain)) or (len(plain) > 1 and colours <= plain):
+        return True
+    indices_of, colours_of = defaultdict(set), defaultdict(set)
+    for index, colour in pairs:
+        indices_of[colour].add(index)
+        colours_of[index].add(colour)
+    if all(len(found) == 1 for found in colours_of.values()):
+        return False
+    # Editors and optimisers give each file a palette of its own.
+    are_renumbered = any(len(found) > 1 for found in indices_of.values())
+    findings.decide(
+        f"the masks' palettes differ, and their {'colours' if are_renumbered else 'indices'} are read"
+    )
+    return are_renumbered
+
+
+def _thresholded(scans: list[Scan], findings: Findings) -> list[Values]:
+    if not scans:
+        return []
+    values: list[Values] = []
+    black = white = pixels = 0
+    for scan in scans:
+        colours = np.array([scan.colour(key) for key in scan.keys])
+        counts = np.array([scan.counts[key] for key in scan.keys])
+        black += counts[colours.max(axis=1) < _JPEG_NOISE].sum()
+        white += counts[colours.min(axis=1) > 255 - _JPEG_NOISE].sum()
+        pixels += counts.sum()
+        values.append(
+            dict(zip(scan.keys, np.where(colours.mean(axis=1) < 128, 0, 255).tolist(), strict=True))
+        )
+    if pixels - black - white >= _JPEG_BORDER_SHARE * min(black, white):
+        cause = "JPEG masks must be black and white, as JPEG blurs other values; save the masks as PNG"
+        findings.problem(scans[0].source.name, cause)
+    findings.decide("JPEG masks are thresholded to 0 and 255")
+    return values
+
+
+def _is_jpeg(scan: Scan) -> bool:
+    return scan.source.path is not None and scan.source.path.suffix.lower() in JPEG_SUFFIXES
+
+
+def _as_stored(scan: Scan) -> Values:
+    return {key: key for key in scan.keys}
+
+
+def _as_colour(value: MaskValue) -> Colour:
+    if isinstance(value, tuple):
+        return value
+    level = min(max(value, 0), 255)
+    return level, level, level
+
+
+def _is_grey(colour: Colour) -> bool:
+    return min(colour) == max(colour)

@@ -1,0 +1,77 @@
+"""Renumber a dataset's classes to agree with a model's."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from labelfield.annotations.dataset import Dataset, MaskReader, Sample
+from labelfield.annotations.findings import some
+from labelfield.annotations.options import parse_value, spell_value
+from labelfield.classes import UNLABELLED, Classes
+from labelfield.errors import InputError
+from labelfield.images.tiles import Window
+from labelfield.runtime.progress import notices
+
+
+def match_classes(dataset: Dataset, classes: Classes) -> Dataset:
+    """The dataset with the indices of `classes`, matched by name.
+
+    Where one side has no names, mask values or colours are matched instead. The labels of a class that
+    `classes` lacks are dropped, with a warning.
+    """
+    if dataset.classes.names == classes.names:
+        return replace(dataset, classes=classes)
+    indices = _matches(dataset.classes, classes)
+    unknown = [
+        name for name, index in zip(dataset.classes.names, indices, strict=True) if index == UNLABELLED
+    ]
+    if len(unknown) == len(indices):
+        raise InputError(
+            f"the data's classes ({some(unknown, 20)}) are none of the model's ({some(classes.names, 20)})"
+        )
+    if unknown:
+        notices.warning("The model has no class %s, so those labels are left out", some(unknown, 20))
+    table = np.full(256, UNLABELLED, np.uint8)
+    table[: len(indices)] = indices
+    return replace(
+        dataset, classes=classes, samples=tuple(_renumber(sample, table) for sample in dataset.samples)
+    )
+
+
+def _matches(found: Classes, wanted: Classes) -> list[int]:
+    own, theirs = list(found.names), list(wanted.names)
+    if _is_unnamed(found) != _is_unnamed(wanted):
+        in_colours = (own if _is_unnamed(found) else theirs)[0].startswith("#")
+        own, theirs = _mask_values(found, in_colours), _mask_values(wanted, in_colours)
+    index_of = {name.casefold(): index for index, name in enumerate(theirs)}
+    index_of |= {name: index for index, name in enumerate(theirs)}
+    return [index_of.get(name, index_of.get(name.casefold(), UNLABELLED)) for name in own]
+
+
+def _is_unnamed(classes: Classes) -> bool:
+    return all(parse_value(name) is not None for name in classes.names)
+
+
+def _mask_values(classes: Classes, in_colours: bool) -> list[str]:
+    values = classes.colours if in_colours else classes.values or range(len(classes))
+    return (
+        list(classes.names)
+        if _is_unnamed(classes) or not values
+        else [spell_value(value) for value in values]
+    )
+
+
+def _renumber(sample: Sample, table: np.ndarray) -> Sample:
+    boxes = tuple(
+        box._replace(label=int(table[box.label])) for box in sample.boxes if table[box.label] != UNLABELLED
+    )
+    return replace(sample, boxes=boxes, mask=sample.mask and _Renumbered(sample.mask, table))
+
+
+@dataclass(frozen=True, eq=False)
+class _Renumbered:
+    mask: MaskReader
+    table: np.ndarray
+
+    def __call__(self, window: Window | None) -> np.ndarray:
+        return self.table.take(self.mask(window))

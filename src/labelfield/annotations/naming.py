@@ -1,0 +1,127 @@
+"""What the names of files and folders say about their contents."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+from labelfield.images.opening import IMAGE_SUFFIXES
+
+Role = Literal["images", "masks", "other"]
+
+_SPLITS = {
+    "train": ("train", "training", "trainannot"),
+    "val": ("val", "valid", "validation", "valannot"),
+    "test": ("test", "testing", "testannot"),
+}
+_SPLIT_OF_WORD = {word: split for split, spellings in _SPLITS.items() for word in spellings}
+
+# In order of preference, for data that has more than one kind.
+_MASK_WORDS = (
+    *("segmentationclass", "mask", "masks", "label", "labels", "labelids", "lbl", "gt", "gts", "gtfine"),
+    *("groundtruth", "truth", "annotation", "annotations", "annot", "ann", "anno", "seg", "segs"),
+    *("segmentation", "segmentations", "trainannot", "valannot", "testannot", "targets"),
+    *("scribble", "scribbles"),
+)
+_IMAGE_WORDS = (
+    *(
+        "image",
+        "images",
+        "img",
+        "imgs",
+        "jpegimages",
+        "leftimg8bit",
+        "photo",
+        "photos",
+        "picture",
+        "pictures",
+    ),
+    *("raw", "rgb", "sat", "tile", "frame", "frames", "input", "inputs", "original"),
+)
+_OTHER_WORDS = ("segmentationobject", "visualization", "overlays", "probabilities", "uncertainty")
+
+_MASK_AFFIX = "|".join(
+    [r"ground[-_ ]?truth", "gtfine_labelids", "cp_masks", *sorted(_MASK_WORDS, key=len, reverse=True)]
+)
+_IMAGE_AFFIX = "|".join(sorted(_IMAGE_WORDS, key=len, reverse=True))
+
+
+def _affix_pattern(affix: str) -> re.Pattern[str]:
+    """Matches a whole word among `affix` with the separator that joins it to the rest of a stem."""
+    return re.compile(rf"^(?:{affix})(?![a-z])[-_. ]*|[-_. ]*(?<![a-z])(?:{affix})(?![a-z])")
+
+
+_MASK_PATTERN, _IMAGE_PATTERN = _affix_pattern(_MASK_AFFIX), _affix_pattern(_IMAGE_AFFIX)
+
+
+def fold(name: str) -> str:
+    """A name as it is compared: file systems differ over letter case and how accents are stored."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def stem_of(name: str) -> str:
+    """The folded stem of an image that an annotation names, by a path of any system or with no extension."""
+    file = Path(name.replace("\\", "/"))
+    return fold(file.stem if file.suffix.lower() in IMAGE_SUFFIXES else file.name)
+
+
+def without_mask_affix(stem: str) -> str:
+    """Both "a_mask" and "mask_a" give "a"."""
+    matches = list(_MASK_PATTERN.finditer(stem))
+    return stem[: matches[-1].start()] + stem[matches[-1].end() :] if matches else stem
+
+
+def without_image_affix(stem: str) -> str:
+    return _IMAGE_PATTERN.sub("", stem)
+
+
+@lru_cache(maxsize=4096)
+def _words(name: str) -> frozenset[str]:
+    """The words in a name, with CamelCase taken both whole and apart."""
+    parts = re.findall(r"[A-Za-z]+", name) + re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    return frozenset(part.lower() for part in [*parts, name])
+
+
+def split_named(name: str) -> str | None:
+    """The one split, "train", "val" or "test", that a name such as "valid" or "train2017" speaks of."""
+    splits = {_SPLIT_OF_WORD[word] for word in _words(name) if word in _SPLIT_OF_WORD}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def usual_split_name(name: str) -> str:
+    return _SPLIT_OF_WORD.get(name.lower(), name)
+
+
+@lru_cache(maxsize=4096)
+def role_named(name: str) -> Role | None:
+    """What a folder of this name holds."""
+    words = _words(name)
+    if words.intersection(_OTHER_WORDS) or {"segmentation", "object"} <= words:
+        return "other"
+    if words.intersection(_MASK_WORDS):
+        return "masks"
+    return "images" if words.intersection(_IMAGE_WORDS) else None
+
+
+def is_plainly_masks(name: str) -> bool:
+    """Whether a folder's name leaves no doubt, whatever the folders inside it are called."""
+    words = set(re.findall(r"[a-z]+", name.lower())).difference(_SPLIT_OF_WORD)
+    return bool(words) and words <= {"mask", "masks", "label", "labels", "gt", "segmentationclass"}
+
+
+def shorter_stems(stem: str) -> list[str]:
+    """The stem without its last word, without its last two, and so on."""
+    return [stem[: match.start()] for match in re.finditer(r"[-_. ]+(?=[a-z])", stem)][::-1]
+
+
+def mask_preference(name: str) -> tuple[int, int]:
+    """Sorts the names of mask folders, the likeliest to hold class masks first."""
+    words = _words(name)
+    ranks = [rank for rank, word in enumerate(_MASK_WORDS) if word in words]
+    return min(ranks, default=0), len(words)
+
+
+def natural_order(name: str) -> list[tuple[int, str]]:
+    """Sorts "2" before "10"."""
+    return [(len(part.lstrip("0")) if part.isdigit() else 0, part) for part in re.split(r"(\d+)", name)]

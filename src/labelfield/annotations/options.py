@@ -1,0 +1,78 @@
+"""What a user may say about a data set, to override what would be decided from its files."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+from labelfield.classes import Colour, clean_name
+from labelfield.errors import InputError
+
+Format = Literal["masks", "coco", "labelstudio", "labelme", "vector", "yolo", "voc"]
+Kind = Literal["masks", "boxes"]
+Undrawn = Literal["background", "unlabelled"]
+MaskValue = int | Colour
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `load_dataset`."""
+
+    split: str | Sequence[str] | None = None
+    """A split's name, "all", or names in order of preference. The default is train."""
+    labels: str | os.PathLike[str] | None = None
+    """A folder or file to take the labels from."""
+    images: str | os.PathLike[str] | None = None
+    """A folder or file to take the images from."""
+    format: Format | None = None
+    kind: Kind | None = None
+    """Whether shapes become masks or boxes. The default is boxes only if nothing else is drawn."""
+    ignore: int | str | Sequence[int | str] | None = None
+    """Mask values, colours as "#rrggbb" or class names that mean unlabelled; or "none"."""
+    undrawn: Undrawn | None = None
+    """What the pixels outside every shape are."""
+    binary: bool = False
+    """Whether to merge everything but the background into one class."""
+    class_field: str | None = None
+    """The attribute of a vector layer that holds the class."""
+    axes: str | None = None
+    """The axes of TIFF and .npy images, such as "CYX"."""
+
+    def __post_init__(self) -> None:
+        for name, choices in (("format", Format), ("kind", Kind), ("undrawn", Undrawn)):
+            if (given := getattr(self, name)) not in (None, *get_args(choices)):
+                raise InputError(f"--{name} {given}: choose from {', '.join(get_args(choices))}")
+
+    @property
+    def ignored(self) -> "Ignored":
+        given = [self.ignore] if isinstance(self.ignore, int | str) else self.ignore or []
+        words = [clean_name(str(item)) for item in given if str(item).strip()]
+        names = frozenset(word for word in words if word.lower() != "none")
+        values = frozenset(value for name in names if (value := parse_value(name)) is not None)
+        return Ignored(names, values, nothing=bool(words) and not names)
+
+
+class Ignored(NamedTuple):
+    """What `--ignore` was given: as typed, and as mask values where it reads as such."""
+
+    names: frozenset[str]
+    values: frozenset[MaskValue]
+    nothing: bool
+    """Whether it was "none": that every value, even 255, is a class."""
+
+    @property
+    def is_given(self) -> bool:
+        return self.nothing or bool(self.names)
+
+
+def parse_value(text: str) -> MaskValue | None:
+    """The whole number or "#rrggbb" colour that `text` spells, if it spells one."""
+    if re.fullmatch(r"#[0-9a-fA-F]{6}", text):
+        red, green, blue = bytes.fromhex(text[1:])
+        return red, green, blue
+    return int(text) if re.fullmatch(r"-?\d{1,18}", text) else None
+
+
+def spell_value(value: MaskValue) -> str:
+    return f"#{bytes(value).hex()}" if isinstance(value, tuple) else str(value)

@@ -1,1 +1,0 @@
-"""Images and labels: reading them from users' files, and writing results."""

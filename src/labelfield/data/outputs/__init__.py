@@ -1,1 +1,0 @@
-"""Results as the files that users need."""

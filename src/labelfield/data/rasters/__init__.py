@@ -1,1 +1,0 @@
-"""Image files as sources: one module for each kind of container. `data.images` is the way in."""

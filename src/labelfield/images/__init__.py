@@ -1,0 +1,1 @@
+"""One lazy image source, and the containers that it is read from."""

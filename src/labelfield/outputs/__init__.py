@@ -1,0 +1,1 @@
+"""Writing results: rasters, polygons, tables and the folder that holds them."""

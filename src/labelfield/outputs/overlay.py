@@ -1,0 +1,34 @@
+"""Labels painted over the picture."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from labelfield.images.source import DerivedSource, ImageSource
+from labelfield.images.tiles import Window
+
+
+def overlay(rgb: np.ndarray, labels: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    """Tint each pixel of an 8-bit picture halfway to its class's colour. Unlabelled pixels are left alone."""
+    tinted = rgb // 2 + (colours // 2).take(labels, axis=0, mode="clip")
+    unlabelled = labels >= len(colours)
+    tinted[unlabelled] = rgb[unlabelled]
+    return tinted
+
+
+class OverlaySource(DerivedSource):
+    """The overlay of an image of any size. `to_rgb` turns its pixels into an 8-bit picture."""
+
+    def __init__(
+        self,
+        image: ImageSource,
+        to_rgb: Callable[[np.ndarray], np.ndarray],
+        labels: ImageSource,
+        colours: np.ndarray,
+    ) -> None:
+        super().__init__(image)
+        self.shape, self.dtype, self.nodata = (*image.shape[:2], 3), np.dtype(np.uint8), None
+        self._to_rgb, self._labels, self._colours = to_rgb, labels, colours
+
+    def read(self, window: Window | None = None) -> np.ndarray:
+        return overlay(self._to_rgb(self.base.read(window)), self._labels.read(window)[..., 0], self._colours)

@@ -1,0 +1,1 @@
+"""Running any model over tiles, files and a cluster."""

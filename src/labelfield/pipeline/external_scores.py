@@ -1,0 +1,56 @@
+"""Pair outside models' scores, however the caller gave them, with their images."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from labelfield.annotations.dataset import Sample
+from labelfield.errors import InputError
+from labelfield.images.scores import ScoreFolder, open_scores
+from labelfield.images.source import ImageSource
+from labelfield.runtime.tasks import map_tasks
+
+
+def scores_for_image(scores: Any, image: ImageSource, class_count: int | None) -> tuple[ImageSource, ...]:
+    """One source for each outside model, from an array, a file or a folder, or a list of these."""
+    if _is_folder(scores):
+        if image.path is None:
+            raise InputError(
+                f"{scores}: a folder of scores needs images that are files, to pair them by name"
+            )
+        scores = ScoreFolder(scores).find(image.path.stem)
+    if isinstance(scores, list | tuple):
+        return tuple(found for one in scores for found in scores_for_image(one, image, class_count))
+    return () if scores is None else (open_scores(scores, image, class_count),)
+
+
+def scores_for_samples(
+    scores: Any, samples: Sequence[Sample], class_count: int | None
+) -> list[tuple[ImageSource, ...]]:
+    """Each sample's sources, from a folder, a list of folders, or a list with an entry for each sample."""
+    if scores is None:
+        return [()] * len(samples)
+    entries = scores if isinstance(scores, list | tuple) or getattr(scores, "ndim", 0) == 4 else [scores]
+    if all(isinstance(entry, str | os.PathLike) and not Path(entry).is_file() for entry in entries):
+        folders = [ScoreFolder(entry) for entry in entries]
+        entries = [[folder.find(sample.stem) for folder in folders] for sample in samples]
+    if len(entries) != len(samples):
+        raise InputError(f"there are {len(samples)} images, but scores for {len(entries)}")
+    found = list(
+        map_tasks(
+            lambda at: scores_for_image(entries[at], samples[at].image, class_count), range(len(samples))
+        )
+    )
+    if len(set(map(len, found))) > 1:
+        raise InputError("every image needs scores from the same number of models")
+    return found
+
+
+def are_folders(scores: Any) -> bool:
+    """Whether these scores serve any number of images: a folder, or one for each outside model."""
+    return all(map(_is_folder, scores if isinstance(scores, list | tuple) else [scores]))
+
+
+def _is_folder(scores: Any) -> bool:
+    return isinstance(scores, str | os.PathLike) and Path(scores).is_dir()

@@ -1,0 +1,159 @@
+"""Which mask values are which classes."""
+
+import pickle
+
+import numpy as np
+import pytest
+import tifffile
+from labelled_files import indexed, named, photo, refusal, stripe_names, stripes, write
+
+from labelfield import load_dataset
+from labelfield.images.tiles import Window, cut_tiles
+
+BLACK, WHITE, RED, GREEN = (0, 0, 0), (255, 255, 255), (200, 10, 10), (10, 200, 10)
+
+
+def folder(root, *masks, suffix="png", lists=None):
+    for number, mask in enumerate(masks):
+        write(root, {f"images/{number}.png": photo(), f"masks/{number}.{suffix}": mask})
+    return write(root, lists or {})
+
+
+@pytest.mark.parametrize(
+    ("values", "listed", "ignore", "expected"),
+    [
+        ((0, 1, 255), None, None, ["0", "1", ""]),
+        ((0, 255), None, None, ["0", "255"]),
+        ((0, 127, 255), None, None, ["0", "127", "255"]),
+        ((0, 100, 255), None, None, ["0", "100", ""]),
+        ((0, 100, 255), None, "none", ["0", "100", "255"]),
+        ((0, 1, 2, 255), None, 0, ["", "1", "2", ""]),
+        ((0, 255), "a b", None, ["a", "b"]),
+        ((1, 2), "a b", None, ["a", "b"]),
+        ((1, 255), "a b", None, ["b", ""]),
+        ((0, 255), "crack", None, ["background", "crack"]),
+        ((0, 128, 255), "a b c", None, ["a", "b", "c"]),
+        ((0, 1, 2, 3), "a b c", 0, ["", "a", "b", "c"]),
+        ((0, 1, 2), "a b c", 0, ["", "b", "c"]),
+        ((0, 1, 2), "a b c", "b", ["a", "", "c"]),
+        ((0, 1, 9), "a b", [9], ["a", "b", ""]),
+        ((0, 1, 2), "a b a", None, ["a", "b", "a"]),
+        ((0, 1), "__ignore__ _background_ cup", None, ["background", "cup"]),
+        (((0, 0, 0), (3, 0, 0), (1, 0, 0)), "a b c d", None, ["a", "d", "b"]),
+        ((BLACK, RED, GREEN), None, None, ["#000000", "#c80a0a", "#0ac80a"]),
+        ((BLACK, RED, GREEN), None, 0, ["", "#c80a0a", "#0ac80a"]),
+        ((BLACK, RED, GREEN), "a b c", "#C80A0A", ["#000000", "", "#0ac80a"]),
+        ((BLACK, RED), "a b", None, ["a", "b"]),
+        (((*RED, 255), (0, 0, 0, 0), (*GREEN, 255)), None, None, ["#c80a0a", "", "#0ac80a"]),
+        (((0, 0, 0, 0), (0, 0, 0, 255)), "a b", None, ["a", "b"]),
+    ],
+)
+def test_values_become_classes(tmp_path, values, listed, ignore, expected):
+    folder(tmp_path, stripes(*values), lists=listed and {"classes.txt": listed.replace(" ", "\n")})
+    assert stripe_names(load_dataset(tmp_path, ignore=ignore), len(values)) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "values"),
+    [
+        ("classes.txt", "sea\r\n\r\n land \r\n\r\n", (0, 1)),
+        ("Classes.TXT", "# value: name\n7: land\n3: sea", (3, 7)),
+        ("classes.txt", "0 sea\n5 land", (0, 5)),
+        ("_classes.csv", '\ufeffLegend\n"CLASS";"Pixel value"\n;\nland;0\nsea;4.0\n', (4, 0)),
+        ("class_dict.csv", "name,r,g,b\nland, 0, 0, 0\nsea, 255, 255, 255", (255, 0)),
+        ("classes.csv", "name,colour\nland,#0ac80a\nsea,#c80a0a", (RED, GREEN)),
+        ("labelmap.txt", "# label:color_rgb:parts:actions\nsea:200,10,10::\nland:0,0,0::", (0, 1)),
+        ("label_colors.txt", "0 0 0 land\n200 10 10 sea", (RED, BLACK)),
+        ("data.yaml", "names: {1: sea, 0: land}", (1, 0)),
+    ],
+)
+def test_class_lists(tmp_path, name, text, values):
+    folder(tmp_path, stripes(*values), lists={name: text})
+    assert stripe_names(load_dataset(tmp_path), 2) == ["sea", "land"]
+
+
+def test_palette_indices_and_colours_are_kept(tmp_path):
+    dataset = load_dataset(folder(tmp_path, indexed(stripes(0, 3, 255), [BLACK, WHITE, GREEN, RED])))
+    np.testing.assert_array_equal(dataset.samples[0].read_mask(), stripes(0, 3, 255))
+    assert dataset.classes.colours == (BLACK, WHITE, GREEN, RED)
+
+
+@pytest.mark.parametrize(
+    "other", [indexed(stripes(2, 0, 1), [RED, GREEN, BLACK]), stripes(BLACK, RED, GREEN)]
+)
+def test_files_that_look_alike_read_alike(tmp_path, other):
+    dataset = load_dataset(folder(tmp_path, indexed(stripes(0, 1, 2), [BLACK, RED, GREEN]), other))
+    np.testing.assert_array_equal(named(dataset, 0), named(dataset, 1))
+    assert len(dataset.classes) == 3
+
+
+def test_black_and_white_in_every_encoding(tmp_path):
+    encodings = (stripes(0, 255), stripes(0, 1, dtype=bool), indexed(stripes(1, 0), [WHITE, BLACK]))
+    dataset = load_dataset(folder(tmp_path, *encodings, stripes(BLACK, WHITE)))
+    assert [stripe_names(dataset, 2, index) for index in range(4)] == [["0", "255"]] * 4
+
+
+def test_deep_and_float_masks(tmp_path):
+    folder(tmp_path, stripes(1000, np.nan, 2, dtype="f4"), stripes(2, 1000, -1, dtype=">i4"), suffix="tif")
+    assert "--ignore" in refusal(tmp_path)
+    dataset = load_dataset(tmp_path, ignore=-1)
+    assert [stripe_names(dataset, 3, index) for index in (0, 1)] == [["1000", "", "2"], ["2", "1000", ""]]
+    assert dataset.classes.values == (2, 1000)
+    assert "whole numbers" in refusal(folder(tmp_path, stripes(0, 0.5, dtype="f4"), suffix="tif"))
+
+
+def test_a_masks_nodata_is_unlabelled(tmp_path):
+    folder(tmp_path, stripes(0), suffix="tif")
+    tifffile.imwrite(tmp_path / "masks/0.tif", stripes(1, 2, 9), extratags=[(42113, "s", 0, "9")])
+    assert stripe_names(load_dataset(tmp_path), 3) == ["1", "2", ""]
+    assert stripe_names(load_dataset(tmp_path, ignore="none"), 3) == ["1", "2", "9"]
+
+
+def test_binary_leaves_borders_unlabelled(tmp_path):
+    dataset = load_dataset(folder(tmp_path, stripes(0, 1, 255, 2)), binary=True)
+    assert stripe_names(dataset, 4) == ["background", "foreground", "", "foreground"]
+
+
+@pytest.mark.parametrize("count", [12, 40, 300])
+def test_instance_masks_need_binary(tmp_path, count):
+    mask = np.zeros(24 * 32, np.uint16)
+    mask[: 2 * count : 2] = np.arange(1, count + 1)
+    folder(tmp_path, mask.reshape(24, 32), suffix="tif")
+    assert "--binary" in refusal(tmp_path)
+    np.testing.assert_array_equal(
+        load_dataset(tmp_path, binary=True).samples[0].read_mask().ravel(), mask > 0
+    )
+
+
+def test_many_scattered_classes_are_not_instances(tmp_path):
+    mask = np.random.default_rng(0).integers(-10, 30, (24, 32)).clip(0).astype(np.uint8)
+    assert len(load_dataset(folder(tmp_path, mask)).classes) == 30
+
+
+@pytest.mark.parametrize("values", [(0, 1, 2), (0, 128, 255), (BLACK, RED, WHITE)])
+def test_jpeg_masks_must_be_black_and_white(tmp_path, values):
+    assert "PNG" in refusal(folder(tmp_path, stripes(*values), suffix="jpg"))
+
+
+def test_refusals(tmp_path):
+    assert "no labels" in refusal(folder(tmp_path, stripes(255)))
+    assert "--ignore sky" in refusal(folder(tmp_path, stripes(0, 1)), ignore="sky")
+    assert "limit is 255" in refusal(write(tmp_path, {"classes.txt": "\n".join(f"c{n}" for n in range(300))}))
+    assert "UTF-8" in refusal(write(tmp_path, {"classes.txt": "forêt\nmer".encode("cp1252")}))
+    assert "#0ac80a" in refusal(
+        folder(tmp_path, stripes(RED, GREEN), lists={"labelmap.txt": "a:200,10,10::"})
+    )
+
+
+def test_a_large_mask_is_read_by_windows(tmp_path):
+    mask = np.full((2000, 3000), 255, np.uint8)
+    mask[100:110, 100:400], mask[1900, 2990] = 0, 1
+    for name in ("a.tif", "a_mask.tif"):
+        tifffile.imwrite(tmp_path / name, mask, tile=(256, 256), compression="zlib")
+    pickled = pickle.dumps(load_dataset(tmp_path).samples[0])
+    assert len(pickled) < 5000
+    sample = pickle.loads(pickled)
+    tiles = [tile.core for tile in cut_tiles(mask.shape, 500) if sample.may_be_labelled(tile.core)]
+    assert tiles == [Window(0, 0, 500, 500), Window(1500, 2500, 2000, 3000)]
+    for tile in tiles:
+        np.testing.assert_array_equal(sample.read_mask(tile), mask[tile.slices])

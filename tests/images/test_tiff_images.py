@@ -1,0 +1,149 @@
+import pickle
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+from stand_in import blotches
+
+from labelfield import InputError
+from labelfield.images.opening import open_image, open_stack
+from labelfield.images.tiles import Window, cut_tiles
+
+rasterio = pytest.importorskip("rasterio")
+Affine = rasterio.Affine
+UTM = {"crs": "EPSG:32633", "transform": Affine(2, 0, 500_000, 0, -3, 4_000_000)}
+
+
+def geotiff(path, pixels, **options):
+    height, width, count = pixels.shape
+    with rasterio.open(
+        path, "w", "GTiff", width, height, count, dtype=pixels.dtype, **UTM | options
+    ) as raster:
+        raster.write(np.moveaxis(pixels, 2, 0))
+    return path
+
+
+def assert_windows_match(source, expected):
+    source = pickle.loads(pickle.dumps(source))
+    np.testing.assert_array_equal(source.read(), expected, strict=True)
+    for tile in cut_tiles(source.grid, 23, 3):
+        np.testing.assert_array_equal(source.read(tile.window), expected[tile.window.slices])
+
+
+@pytest.mark.parametrize("compress", ["none", "lzw", "deflate", "zstd", "packbits"])
+@pytest.mark.parametrize("interleave", ["pixel", "band"])
+@pytest.mark.parametrize("blocks", [{"blockysize": 8}, {"tiled": True, "blockxsize": 32, "blockysize": 16}])
+@pytest.mark.parametrize(("dtype", "bands"), [("uint8", 4), ("int16", 1), ("float32", 5)])
+def test_windows_of_what_gdal_writes(tmp_path, compress, interleave, blocks, dtype, bands):
+    pixels = blotches(50, 70, bands=bands).astype(dtype)
+    path = geotiff(
+        tmp_path / "a.tif", pixels, compress=compress, interleave=interleave, endianness="big", **blocks
+    )
+    assert_windows_match(open_image(path), pixels)
+
+
+@pytest.mark.parametrize("tiled", [True, False])
+def test_jpeg_tiff_with_overviews(tmp_path, tiled):
+    pixels = gaussian_filter(blotches(300, 270), (3, 3, 0))
+    path = geotiff(tmp_path / "a.tif", pixels, compress="jpeg", photometric="ycbcr", tiled=tiled)
+    with rasterio.open(path, "r+") as raster:
+        raster.build_overviews([2])
+        expected = np.moveaxis(raster.read(), 0, 2)
+    # JPEG decoders differ in how they enlarge the colour planes.
+    assert np.abs(open_image(path).read() - expected.astype(int)).mean() < 2
+
+
+def test_a_window_needs_only_its_own_tiles(tmp_path):
+    pixels, path = blotches(128, 128), tmp_path / "a.tif"
+    tifffile.imwrite(path, pixels, tile=(32, 32), compression="zlib")
+    path.write_bytes(path.read_bytes()[:-20])
+    np.testing.assert_array_equal(open_image(path).read(Window(0, 0, 96, 128)), pixels[:96])
+    with pytest.raises(InputError, match="truncated"):
+        open_image(path).read()
+
+
+def test_nodata_and_sparse_tiles(tmp_path):
+    pixels = blotches(64, 64).astype(np.int16)
+    pixels[:40] = -9999
+    options = {"tiled": True, "blockxsize": 32, "blockysize": 32, "sparse_ok": True}
+    source = open_image(geotiff(tmp_path / "a.tif", pixels, nodata=-9999, **options))
+    assert_windows_match(source, pixels)
+    np.testing.assert_array_equal(source.missing(source.read()), pixels[..., 0] == -9999)
+
+
+def test_palette_keeps_its_nodata_apart_from_black(tmp_path):
+    indices = blotches(20, 30, bands=1) % 3
+    with rasterio.open(geotiff(tmp_path / "a.tif", indices, nodata=2, photometric="palette"), "r+") as raster:
+        raster.write_colormap(1, {0: (0, 0, 0), 1: (200, 0, 0), 2: (0, 0, 0)})
+    source = open_image(tmp_path / "a.tif")
+    np.testing.assert_array_equal(source.missing(source.read()), indices[..., 0] == 2)
+
+
+def test_one_bit_and_white_is_zero(tmp_path):
+    grey = blotches(50, 70, bands=1)
+    Image.fromarray(grey[..., 0] > 99).save(tmp_path / "bits.tif", compression="group4")
+    assert_windows_match(open_image(tmp_path / "bits.tif"), (grey > 99).astype(np.uint8))
+    tifffile.imwrite(tmp_path / "white.tif", grey[..., 0], photometric="miniswhite")
+    assert_windows_match(open_image(tmp_path / "white.tif"), 255 - grey)
+
+
+@pytest.mark.parametrize("options", [{"imagej": True}, {"ome": True, "compression": "lzw", "tile": (16, 16)}])
+def test_stack_with_channels(tmp_path, options):
+    data = np.random.default_rng(0).integers(4096, size=(2, 3, 5, 40, 30), dtype=np.uint16)
+    metadata = {"axes": "TZCYX", "unit": "um", "PhysicalSizeX": 0.25, "PhysicalSizeY": 0.5}
+    tifffile.imwrite(tmp_path / "a.tif", data, resolution=(4, 2), metadata=metadata, **options)
+    stack = open_stack(tmp_path / "a.tif")
+    assert (stack.axes, stack.shape) == ("TZ", (2, 3))
+    for source, expected in zip(stack.slices, data.reshape(6, 5, 40, 30), strict=True):
+        assert_windows_match(source, np.moveaxis(expected, 0, 2))
+        assert source.spacing == ((0.5, 0.25), "µm")
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_unnamed_pages_need_axes(tmp_path, compression):
+    data, path = blotches(40, 30, bands=5), tmp_path / "a.tif"
+    tifffile.imwrite(path, np.moveaxis(data, 2, 0), compression=compression, metadata=None)
+    with pytest.raises(InputError, match="--axes"):
+        open_image(path)
+    assert_windows_match(open_image(path, axes="CYX"), data)
+    assert_windows_match(open_stack(path, axes="ZYX").slices[3], data[..., 3:4])
+    tifffile.imwrite(path, data, compression=compression, photometric="minisblack")
+    assert_windows_match(open_image(path, axes="YXC"), data)
+
+
+def test_pages_appended_one_by_one_are_a_stack(tmp_path):
+    data, path = blotches(40, 30, bands=3), tmp_path / "a.tif"
+    for band in range(3):
+        tifffile.imwrite(path, data[..., band], append=True)
+    assert_windows_match(open_image(path, axes="CYX"), data)
+
+
+@pytest.mark.parametrize("transform", [UTM["transform"], UTM["transform"] @ Affine.rotation(30)])
+@pytest.mark.parametrize("convention", ["Area", "Point"])
+def test_transform_matches_gdal(tmp_path, transform, convention):
+    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 9, 9, 1, UTM["crs"], transform, "uint8") as raster:
+        raster.update_tags(AREA_OR_POINT=convention)
+    place = open_image(tmp_path / "a.tif").georeference
+    assert place.epsg == 32633
+    np.testing.assert_allclose(place.transform.ravel(), transform[:6], rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("epsg", "transform"),
+    [
+        (4326, Affine(1e-5, 0, 15, 0, -2e-5, 60)),
+        (3857, Affine(2, 0, 1.67e6, 0, -2, 8.4e6)),
+        (2263, Affine(3, 0, 1e6, 0, -3, 2e5)),
+    ],
+)
+def test_pixel_size_is_in_metres_on_the_ground(tmp_path, epsg, transform):
+    from rasterio.warp import transform as reproject
+
+    path = geotiff(tmp_path / "a.tif", blotches(8, 8), crs=f"EPSG:{epsg}", transform=transform)
+    xs, ys = transform @ (np.array([4, 5, 4]), np.array([4, 4, 5]))
+    [longitude], [latitude] = reproject(f"EPSG:{epsg}", "EPSG:4326", xs[:1], ys[:1])
+    local = f"+proj=aeqd +lon_0={longitude} +lat_0={latitude} +datum=WGS84"
+    _, across, down = np.hypot(*reproject(f"EPSG:{epsg}", local, xs, ys))
+    assert open_image(path).spacing == (pytest.approx((down, across), 1e-4), "m")

@@ -1,0 +1,148 @@
+"""What a batch does to the folder that it writes to."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from stand_in import BrightestBand, blotches
+
+from labelfield import InputError, Outputs, label_files
+from labelfield.classes import Classes
+from labelfield.images.opening import open_image
+from labelfield.runtime.progress import watching
+
+MODEL, REFINER = BrightestBand(), BrightestBand(score_count=1)
+
+
+def picture(path, seed=0):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(blotches(30, 40, seed)).save(path)
+    return path
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def assert_masks_are_right(report):
+    for image, mask in report.masks.items():
+        np.testing.assert_array_equal(Image.open(mask), MODEL.label(open_image(image)).labels)
+
+
+@pytest.fixture
+def images(tmp_path):
+    return [picture(tmp_path / "images" / f"{seed}.png", seed) for seed in range(6)]
+
+
+def test_bad_files_are_reported_and_the_rest_finish(images, tmp_path):
+    images[1].write_bytes(images[1].read_bytes()[:90])
+    Image.new("L", (9, 9)).save(images[2])
+    images[3].unlink()
+    report = label_files(MODEL, images, tmp_path / "out")
+    assert set(report.failures) == set(images[1:4])
+    assert all(image.name in message for image, message in report.failures.items())
+    assert {path.name for path in (tmp_path / "out").glob("[!.]*")} == {
+        "0.png",
+        "4.png",
+        "5.png",
+        "classes.txt",
+    }
+    assert_masks_are_right(report)
+
+
+def test_equal_stems_get_names_of_their_own(tmp_path):
+    names = ["a/x.png", "a/x.bmp", "b/X.png", "b/b_x.png", "b/y.png"]
+    images = [picture(tmp_path / name, seed) for seed, name in enumerate(names)]
+    report = label_files(MODEL, images, tmp_path / "out")
+    assert [mask.stem for mask in report.masks.values()] == ["a_x_png", "a_x_bmp", "b_X_2", "b_x", "y"]
+    assert_masks_are_right(report)
+
+
+@pytest.mark.parametrize("name", ["3.png", "classes.txt", "_classes.csv", "areas.csv", "polygons/3.json"])
+def test_a_file_of_the_users_stops_the_run_before_it_writes(images, tmp_path, name):
+    theirs = tmp_path / "out" / name
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text("hours of work")
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match=theirs.name):
+        label_files(MODEL, images, tmp_path / "out", outputs=Outputs(areas=True, polygons=True))
+    assert contents(tmp_path) == before
+
+
+def test_inputs_and_corrected_masks_are_never_overwritten(images, tmp_path):
+    with pytest.raises(InputError, match="this input"):
+        label_files(MODEL, images, images[0].parent)
+    out, outputs = tmp_path / "out", Outputs(probabilities=True)
+    label_files(MODEL, images, out, outputs=outputs)
+    with pytest.raises(InputError, match="this input"):
+        label_files(REFINER, images, out, outputs=outputs, scores=out / "probabilities")
+    Image.new("P", (40, 30)).save(out / "2.png")
+    with pytest.raises(InputError, match="edited"):
+        label_files(MODEL, images, out, resume=True)
+
+
+def test_outputs_may_sit_beside_their_inputs_and_an_equal_class_list(tmp_path):
+    (tmp_path / "classes.txt").write_bytes(theirs := b"\xef\xbb\xbfred\r\ngreen\r\nblue")
+    report = label_files(MODEL, picture(tmp_path / "a.tif"), tmp_path)
+    assert report.masks == {tmp_path / "a.tif": tmp_path / "a.png"}
+    assert (tmp_path / "classes.txt").read_bytes() == theirs
+
+
+def test_other_classes_may_replace_all_masks_but_not_some(images, tmp_path):
+    other = BrightestBand(Classes(("x", "y", "z")))
+    label_files(MODEL, images, tmp_path / "out")
+    with pytest.raises(InputError, match="other classes"):
+        label_files(other, images[:2], tmp_path / "out")
+    label_files(other, images, tmp_path / "out")
+    assert (tmp_path / "out/classes.txt").read_text() == "x\ny\nz\n"
+
+
+def test_an_interrupted_run_resumes_to_the_same_files(images, tmp_path):
+    def interrupt(stage, done, total):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    out, outputs = tmp_path / "out", Outputs(areas=True, rank=True, polygons="coco")
+    label_files(MODEL, images, out, outputs=outputs)
+    uninterrupted = contents(out)
+    shutil.rmtree(out)
+    with watching(interrupt), pytest.raises(KeyboardInterrupt):
+        label_files(MODEL, images, out, outputs=outputs)
+    assert not list(out.glob(".partial*"))
+    assert label_files(MODEL, images, out, outputs=outputs, resume=True).resumed == images[:3]
+    assert contents(out) == uninterrupted
+
+
+def test_resume_redoes_whatever_has_changed(images, tmp_path):
+    out = tmp_path / "out"
+    label_files(MODEL, images, out)
+    picture(images[0], seed=99)
+    (out / "1.png").unlink()
+    with (out / ".labelfield.jsonl").open("a") as journal:
+        journal.write('\n["half a li')
+    assert label_files(MODEL, images, out, resume=True).resumed == images[2:]
+    assert label_files(MODEL, images, out, resume=True).resumed == images
+    assert not label_files(MODEL, images, out, resume=True, outputs=Outputs(overlay=True)).resumed
+    assert not label_files(BrightestBand(tile_side=8, tile_margin=0), images, out, resume=True).resumed
+    assert_masks_are_right(label_files(MODEL, images, out, resume=True))
+
+
+def test_scores_are_found_by_stem(images, tmp_path):
+    (tmp_path / "scores").mkdir()
+    logits = np.random.default_rng(0).normal(size=(3, 30, 40))
+    np.save(tmp_path / "scores/0.npy", logits)
+    report = label_files(REFINER, images[:2], tmp_path / "out", scores=tmp_path / "scores")
+    np.testing.assert_array_equal(Image.open(report.masks[images[0]]), logits.argmax(axis=0))
+    assert "1.npy" in report.failures[images[1]]
+    with pytest.raises(InputError, match="1 --scores"):
+        label_files(REFINER, images, tmp_path / "out")
+
+
+def test_a_fault_of_the_model_stops_the_run(images, tmp_path, monkeypatch):
+    def check(self, source):
+        raise InputError("the weights are lost")
+
+    monkeypatch.setattr(BrightestBand, "check", check)
+    with pytest.raises(InputError, match="weights are lost"):
+        label_files(MODEL, images, tmp_path / "out")
