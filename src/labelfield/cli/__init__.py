@@ -14,7 +14,7 @@ from labelfield.cli.inspect import inspect
 from labelfield.cli.predict import predict
 from labelfield.cli.refine import refine
 from labelfield.cli.train import train
-from labelfield.errors import InputError
+from labelfield.errors import InputError, with_flags
 
 app = typer.Typer(
     help="Learn to label every part of an image from a few masks, scribbles or boxes.",
@@ -43,6 +43,6 @@ def main() -> None:
     try:
         app()
     except (InputError, OSError) as error:
-        for line in str(error).splitlines():
+        for line in with_flags(str(error)).splitlines():
             print(f"error: {line}", file=sys.stderr)
         sys.exit(2)

@@ -5,13 +5,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from labelfield.errors import with_flags
 from labelfield.runtime.progress import compilations, notices, watching
 
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # A live progress bar replaces sys.stderr, so that lines appear above it.
-        print(record.getMessage(), file=sys.stderr)
+        print(with_flags(record.getMessage()), file=sys.stderr)
 
 
 class _Compilations(logging.Handler):
