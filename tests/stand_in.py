@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import maximum_filter
 
+from labelfield.annotations.dataset import Sample
 from labelfield.classes import UNLABELLED, Classes
 from labelfield.errors import InputError
-from labelfield.features.scaling import Scaling
-from labelfield.models.labelling import Labelling
+from labelfield.models.labelling import Labeller, Labelling
 from labelfield.runtime.records import stored_as
 
 
@@ -26,13 +26,19 @@ class BrightestBand:
     fuse: str | None = None
     """A file. The process that manages to delete it dies, on reaching a window below the first row."""
 
-    @property
-    def scaling(self):
-        return Scaling("uint8", np.zeros(3), np.full(3, 255), (0, 1, 2), (0, 255))
+    labels_regions = labels_volumes = False
+    reliability = None
 
-    def check(self, source):
-        if source.shape[2] != self.bands:
-            raise InputError(f"{source.name}: wrong bands")
+    def prepare(self, sample, cache=False):
+        if sample.image.bands != self.bands:
+            raise InputError(f"{sample.image.name}: wrong bands")
+        return BrightestBandLabeller(
+            sample=sample,
+            classes=self.classes,
+            tile_side=self.tile_side,
+            tile_margin=self.tile_margin,
+            model=self,
+        )
 
     def label(self, source, window=None, *, scores=(), probabilities=False):
         if self.fuse and window and window.top > 0:
@@ -42,7 +48,7 @@ class BrightestBand:
             scores[0].read(window) if scores else maximum_filter(pixels, (5, 5, 1)).astype(np.float32) + 1
         )
         labels = shares.argmax(axis=2).astype(np.uint8)
-        if (missing := source.missing(pixels)) is not None:
+        if (missing := source.missing(pixels, window)) is not None:
             labels[missing] = UNLABELLED
         return Labelling(labels, shares / shares.sum(axis=2, keepdims=True) if probabilities else None)
 
@@ -52,6 +58,24 @@ class BrightestBand:
         except FileNotFoundError:
             return
         os._exit(1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BrightestBandLabeller(Labeller):
+    model: BrightestBand
+
+    def label(self, window=None, probabilities=False):
+        sample = self.sample
+        return self.model.label(
+            sample.image, window, scores=sample.external_scores, probabilities=probabilities
+        )
+
+    def rgb(self, pixels):
+        return pixels
+
+
+def prepared(model, source, scores=()):
+    return model.prepare(Sample(source.name, source, external_scores=tuple(scores)))
 
 
 def blotches(height, width, seed=0, bands=3):

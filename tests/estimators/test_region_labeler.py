@@ -105,7 +105,7 @@ def test_a_useless_outside_model_gets_less_weight():
     good, useless = labeler.model_.field.node_weights.sum(axis=(0, 2)).reshape(2, 2).sum(axis=1)
     assert good > 2 * useless
     assert labeler.score(NEW_IMAGES, NEW_BOXES, scores=both(NEW_MASKS)) > 0.9
-    with pytest.raises(InputError, match="needs 2 --scores, but got 0"):
+    with pytest.raises(InputError, match=r"2 external model.* but got 0"):
         labeler.predict(IMAGES[0])
 
 

@@ -168,5 +168,5 @@ def test_learning_on_outside_scores_mends_them_and_ignores_useless_ones():
     model = Segmenter().fit(IMAGES, MASKS, scores=both(MASKS))
     errors = np.mean([scores.argmax(axis=0) for scores, _ in both(NEW_MASKS)] != np.stack(NEW_MASKS))
     assert 1 - model.score(NEW_IMAGES, NEW_MASKS, scores=both(NEW_MASKS)) < errors / 3
-    with pytest.raises(InputError, match="2 --scores"):
+    with pytest.raises(InputError, match="2 external model"):
         model.predict(NEW_IMAGES[0])

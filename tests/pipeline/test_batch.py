@@ -135,14 +135,14 @@ def test_scores_are_found_by_stem(images, tmp_path):
     report = label_files(REFINER, images[:2], tmp_path / "out", scores=tmp_path / "scores")
     np.testing.assert_array_equal(Image.open(report.masks[images[0]]), logits.argmax(axis=0))
     assert "1.npy" in report.failures[images[1]]
-    with pytest.raises(InputError, match="1 --scores"):
+    with pytest.raises(InputError, match="1 external model"):
         label_files(REFINER, images, tmp_path / "out")
 
 
 def test_a_fault_of_the_model_stops_the_run(images, tmp_path, monkeypatch):
-    def check(self, source):
+    def prepare(self, sample):
         raise InputError("the weights are lost")
 
-    monkeypatch.setattr(BrightestBand, "check", check)
+    monkeypatch.setattr(BrightestBand, "prepare", prepare)
     with pytest.raises(InputError, match="weights are lost"):
         label_files(MODEL, images, tmp_path / "out")

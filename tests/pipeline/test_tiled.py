@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from stand_in import BrightestBand, blotches
+from stand_in import BrightestBand, blotches, prepared
 
 from labelfield.classes import UNLABELLED
 from labelfield.images.opening import open_image
@@ -14,7 +14,7 @@ def test_tiles_with_enough_margin_equal_the_whole(shape):
     source, model = open_image(blotches(*shape)), BrightestBand()
     coarse = np.random.default_rng(0).normal(size=(3, 20, 20))
     for scores in ([], [open_scores(coarse, source, 3)]):
-        tiled = label_image(model, source, scores=scores, probabilities=True)
+        tiled = label_image(prepared(model, source, scores), probabilities=True)
         whole = model.label(source, scores=scores, probabilities=True)
         np.testing.assert_array_equal(tiled.labels, whole.labels)
         np.testing.assert_allclose(tiled.probabilities, whole.probabilities, atol=1e-6)
@@ -28,7 +28,7 @@ def test_tiles_of_nodata_never_reach_the_model(monkeypatch):
     monkeypatch.setattr(
         BrightestBand, "label", lambda *args, **kw: windows.append(args[2]) or label(*args, **kw)
     )
-    labels = label_image(BrightestBand(), source).labels
+    labels = label_image(prepared(BrightestBand(), source)).labels
     np.testing.assert_array_equal(labels == UNLABELLED, pixels[..., 0] == 0)
     assert [window.top for window in windows] == [60, 60]
 
@@ -41,9 +41,8 @@ def test_tiles_that_disagree_fade_into_each_other():
             )
             return Labelling(shares.argmax(axis=2).astype(np.uint8), shares)
 
-    labels, shares = label_image(
-        Opinionated(tile_margin=20), open_image(blotches(128, 128)), probabilities=True
-    )
+    found = label_image(prepared(Opinionated(tile_margin=20), open_image(blotches(128, 128))), True)
+    labels, shares = found.labels, found.probabilities
     assert np.abs(np.diff(shares, axis=1)).max() == pytest.approx(0.7 / 20, rel=1e-4)
     np.testing.assert_allclose(shares.sum(axis=2), 1, rtol=1e-6)
     np.testing.assert_array_equal(labels, shares.argmax(axis=2))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from labelfield.annotations.dataset import Sample
 from labelfield.annotations.text import read_lines
 from labelfield.classes import MAX_CLASSES, Classes
 from labelfield.errors import InputError
@@ -35,8 +36,10 @@ def refine(
     if len({found.shape[2] for found in outside}) > 1:
         raise InputError("the scores differ in their numbers of classes; for hard masks, give class_count")
     refiner = Refiner(_numbered(outside[0].shape[2]), source.shape[2], len(outside))
-    labels, shares = label_image(refiner, source, scores=outside, probabilities=probabilities)
-    return labels if shares is None else shares
+    labelling = label_image(
+        refiner.prepare(Sample(source.name, source, external_scores=outside)), probabilities
+    )
+    return labelling.labels if labelling.probabilities is None else labelling.probabilities
 
 
 def refiner_for_files(

@@ -14,7 +14,7 @@ from labelfield.errors import InputError
 from labelfield.estimators.base import Estimator
 from labelfield.features.scaling import Scaling
 from labelfield.images.opening import with_bands
-from labelfield.images.source import ImageSource
+from labelfield.models.labelling import Labeller
 from labelfield.models.mixture.grid import GridSettings
 from labelfield.models.mixture.recipe import Recipe
 from labelfield.models.quadtree.cell_classifiers import CellLearner
@@ -23,10 +23,10 @@ from labelfield.models.quadtree.first_order import Learner
 from labelfield.models.quadtree.fisher_classifiers import FisherLearner
 from labelfield.models.quadtree.hierarchy import build_hierarchy
 from labelfield.models.quadtree.loss import RegionEvaluation, classes_present, evaluate_labels
-from labelfield.models.quadtree.training import Boxed, QuadtreeRecipe, fit_quadtree_model
+from labelfield.models.quadtree.training import QuadtreeRecipe, fit_quadtree_model
 from labelfield.models.quadtree.weights import WeightSettings
 from labelfield.pipeline.each_image import for_each_image
-from labelfield.pipeline.external_scores import scores_for_samples
+from labelfield.pipeline.external_scores import with_scores
 from labelfield.pipeline.tiled import label_image
 from labelfield.regions.quadtree import Quadtree
 from labelfield.runtime.tasks import map_tasks, workers
@@ -94,12 +94,13 @@ class RegionLabeler(Estimator):
         with workers():
             training = _boxed(images, boxes, classes, scores)
             pair = validation if isinstance(validation, tuple) else (validation, None)
-            names = training.data.classes.names
+            names = training.classes.names
             checking = None if validation is None else _boxed(pair[0], pair[1], names, validation_scores)
-            if checking and len(checking.outside[0]) != len(training.outside[0]):
+            score_count = len(training.samples[0].external_scores)
+            if checking and len(checking.samples[0].external_scores) != score_count:
                 raise InputError("the validation images need scores from the same models as the others")
-            recipe = self._recipe(training.data, has_scores=bool(training.outside[0]))
-            for sample in checking.data.samples if checking else ():
+            recipe = self._recipe(training, has_scores=score_count > 0)
+            for sample in checking.samples if checking else ():
                 recipe.scaling.check(sample.image)
             self.model_ = fit_quadtree_model(training, checking, recipe, np.random.default_rng(self.seed))
         return self
@@ -111,13 +112,12 @@ class RegionLabeler(Estimator):
 
     def predict(self, images: Any, scores: Any = None) -> Any:
         """A `RegionPrediction` for an image, or a list of them for a list of images."""
-        model = self.model_
 
-        def predict(source: ImageSource, outside: Sequence[ImageSource]) -> RegionPrediction:
-            levels, tags, pixels = model.label(source, scores=outside)
-            return RegionPrediction(levels, tags, label_image(pixels, source).labels)
+        def predict(labeller: Labeller) -> RegionPrediction:
+            assert labeller.regions is not None
+            return RegionPrediction(*labeller.regions, label_image(labeller).labels)
 
-        return for_each_image(predict, model, images, scores)
+        return for_each_image(predict, self.model_, images, scores)
 
     def evaluate(self, images: Any, boxes: Any = None, *, scores: Any = None) -> RegionEvaluation:
         """The paper's score on images with boxes, given as for `fit`. Classes match by name."""
@@ -125,12 +125,14 @@ class RegionLabeler(Estimator):
 
         def compare(index: int) -> tuple[np.ndarray, np.ndarray]:
             sample = data.samples[index]
-            labels = model.decode(model.probabilities(with_bands(sample.image, model.bands), outside[index]))
+            labels = model.decode(
+                model.probabilities(replace(sample, image=with_bands(sample.image, model.bands)))
+            )
             regions = field.tree.rectangles(sample.image.shape)
             return labels, classes_present(regions, sample.boxes, field.hierarchy.class_count)
 
         with workers():
-            data, outside = _boxed(images, boxes, self.classes_[1:], scores)
+            data = _boxed(images, boxes, self.classes_[1:], scores)
             labels, present = zip(*map_tasks(compare, range(len(data)), "Labelling images"), strict=True)
         return evaluate_labels(np.stack(labels), np.stack(present), field.hierarchy, field.tree)
 
@@ -205,8 +207,8 @@ class RegionLabeler(Estimator):
         return Quadtree(int(self.depth), self.branching)
 
 
-def _boxed(images: Any, boxes: Any, classes: Sequence[str] | None, scores: Any) -> Boxed:
+def _boxed(images: Any, boxes: Any, classes: Sequence[str] | None, scores: Any) -> Dataset:
     from labelfield.annotations.loading import as_dataset
 
     data = as_dataset(images, boxes, kind="boxes", classes=classes)
-    return Boxed(data, scores_for_samples(scores, data.samples, 1 + len(data.classes)))
+    return with_scores(data, scores, 1 + len(data.classes))

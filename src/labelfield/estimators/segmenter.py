@@ -11,14 +11,12 @@ import numpy as np
 from labelfield.errors import InputError
 from labelfield.estimators.base import Estimator
 from labelfield.estimators.presets import OBJECTIVES, PRESETS
-from labelfield.images.source import ImageSource
 from labelfield.learning.metrics import Agreement
-from labelfield.models.labelling import Labelling
 from labelfield.models.mixture.grid import GridSettings
 from labelfield.models.mixture.recipe import Recipe
 from labelfield.pipeline.each_image import for_each_image
 from labelfield.pipeline.evaluation import Evaluation, evaluate_pixels
-from labelfield.pipeline.external_scores import scores_for_samples
+from labelfield.pipeline.external_scores import with_scores
 from labelfield.pipeline.tiled import label_image
 from labelfield.runtime.tasks import workers
 
@@ -63,8 +61,8 @@ class Segmenter(Estimator):
         recipe = self._recipe(has_scores=scores is not None)
         with workers():
             dataset = as_dataset(images, masks, kind="masks", classes=classes)
-            outside = scores_for_samples(scores, dataset.samples, len(dataset.classes))
-            self.model_ = fit_pixel_model(dataset, recipe, np.random.default_rng(self.seed), outside)
+            dataset = with_scores(dataset, scores, len(dataset.classes))
+            self.model_ = fit_pixel_model(dataset, recipe, np.random.default_rng(self.seed))
         return self
 
     @property
@@ -74,20 +72,20 @@ class Segmenter(Estimator):
 
     def predict(self, images: Any, scores: Any = None) -> Any:
         """Labels (height x width, uint8) for an image, or a list of them for a list of images."""
-        return for_each_image(lambda *given: self._label(*given).labels, self.model_, images, scores)
+        return for_each_image(lambda labeller: label_image(labeller).labels, self.model_, images, scores)
 
     def predict_proba(self, images: Any, scores: Any = None) -> Any:
         """Calibrated probabilities (height x width x classes) for an image, or a list for a list."""
-        label = partial(self._label, probabilities=True)
-        return for_each_image(lambda *given: label(*given).probabilities, self.model_, images, scores)
+        return for_each_image(
+            lambda labeller: label_image(labeller, True).probabilities, self.model_, images, scores
+        )
 
     def label(self, images: Any, scores: Any = None, *, cache: bool = False) -> Any:
         """An image's `Labelling`: its labels, probabilities and uncertainty together.
 
         With `cache`, the backbone's features are kept on disk, for this or the next model to reuse.
         """
-        label = partial(self._label, probabilities=True, cache=cache)
-        return for_each_image(label, self.model_, images, scores)
+        return for_each_image(partial(label_image, probabilities=True), self.model_, images, scores, cache)
 
     def evaluate(self, images: Any, masks: Any = None, *, scores: Any = None) -> Evaluation:
         """Accuracy, IoU and confusion on labelled images, given as for `fit`. Classes match by name."""
@@ -95,9 +93,7 @@ class Segmenter(Estimator):
 
         with workers():
             dataset = as_dataset(images, masks, kind="masks", classes=self.model_.classes)
-            return evaluate_pixels(
-                self.model_, dataset, scores_for_samples(scores, dataset.samples, len(self.classes_))
-            )
+            return evaluate_pixels(self.model_, with_scores(dataset, scores, len(self.classes_)))
 
     def score(self, images: Any, masks: Any = None, *, scores: Any = None) -> float:
         """The share of labelled pixels that get the right class."""
@@ -117,9 +113,6 @@ class Segmenter(Estimator):
                 f"Held out, {stage + ':':16} mean IoU {found.miou:.1%}, accuracy {found.accuracy:.1%}"
             )
         return "\n".join(lines)
-
-    def _label(self, source: ImageSource, scores: Sequence[ImageSource], **options: bool) -> Labelling:
-        return label_image(self.model_, source, scores=scores, **options)
 
     def _recipe(self, has_scores: bool) -> Recipe:
         if self.preset not in PRESETS:

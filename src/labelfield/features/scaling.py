@@ -106,7 +106,10 @@ def _sample_source(source: ImageSource) -> np.ndarray:
     for index in np.random.default_rng(0).permutation(len(tiles)):
         pixels = source.read(tiles[index].core)
         step = max(1, int((pixels[..., 0].size / _SAMPLED_PIXELS) ** 0.5))
-        found.append(source.measured(pixels[::step, ::step]))
+        missing, pixels = source.missing(pixels, tiles[index].core), pixels[::step, ::step]
+        found.append(
+            pixels.reshape(-1, source.bands) if missing is None else pixels[~missing[::step, ::step]]
+        )
         if sum(len(sample) > 0 for sample in found) == _SAMPLED_TILES:
             break
     return np.concatenate(found).astype(np.float64)

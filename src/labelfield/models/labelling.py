@@ -1,37 +1,47 @@
-"""What a model says of each pixel, and how sure it is."""
+"""The one interface between models and the pipeline: a model prepares a labeller, which labels windows."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from labelfield.annotations.dataset import Sample
 from labelfield.classes import UNLABELLED, Classes
-from labelfield.errors import InputError
-from labelfield.images.source import ImageSource
+from labelfield.errors import InputError, option
 from labelfield.images.tiles import Window
 from labelfield.runtime.compiled import kernel
 
 
-class Labelling(NamedTuple):
+@dataclass(frozen=True)
+class Labelling:
+    """What a model says of each pixel of a window, and how sure it is."""
+
     labels: np.ndarray
     """(H, W) uint8 class indices, with `UNLABELLED` where the image holds no measurement."""
     probabilities: np.ndarray | None = None
     """(H, W, L) float32."""
+    objects: np.ndarray | None = None
+    """(H, W) int32: a number for each object, local to this window, and 0 elsewhere."""
+    novelty: float | None = None
+    """How unlike the training images the window is. Over 1 is unfamiliar."""
 
     @classmethod
     def blank(cls, shape: tuple[int, ...], class_count: int, probabilities: bool) -> "Labelling":
         """The labelling of an area with no measurements, where every class is as likely as the next."""
-        labels = np.full(shape[:2], UNLABELLED, np.uint8)
+        labels = np.full(shape, UNLABELLED, np.uint8)
         if not probabilities:
             return cls(labels)
-        return cls(labels, np.full((*shape[:2], class_count), 1 / class_count, np.float32))
+        return cls(labels, np.full((*shape, class_count), 1 / class_count, np.float32))
 
     def without(self, missing: np.ndarray | None) -> "Labelling":
         """Blank, in place, the pixels (H, W) that hold no measurement."""
         if missing is not None:
             self.labels[missing] = UNLABELLED
             if self.probabilities is not None:
-                self.probabilities[missing] = 1 / self.probabilities.shape[2]
+                self.probabilities[missing] = 1 / self.probabilities.shape[-1]
+            if self.objects is not None:
+                self.objects[missing] = 0
         return self
 
     def uncertainty(self) -> np.ndarray:
@@ -42,34 +52,87 @@ class Labelling(NamedTuple):
         return (1 - _leads(rows).reshape(self.labels.shape)) * (self.labels != UNLABELLED)
 
 
-class PixelLabeller(Protocol):
-    """A model that labels any window of an image."""
+class Regions(NamedTuple):
+    """What a quadtree says of a whole image."""
+
+    levels: list[list[list[str]]]
+    """For each level, the rows of its regions' labels."""
+    tags: list[str]
+    """The classes in the image, likeliest first."""
+
+
+class Reliability(NamedTuple):
+    """How a model did on held-out labels, for each class. NaN is unknown."""
+
+    area_bias: tuple[float, ...]
+    """The predicted area over the true area."""
+    iou: tuple[float, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labeller(ABC):
+    """A model bound to one image, with the work on the whole image done. It can be pickled."""
+
+    sample: Sample
+    classes: Classes
+    tile_side: int
+    """A larger image is labelled in tiles with cores of this side."""
+    tile_margin: int
+    regions: Regions | None = None
+    min_object_sizes: tuple[int, ...] | None = None
+    """For each class, the fewest pixels of this image that make an object. None sets no limit."""
+    finds_objects: bool = False
+    """Whether `label` gives `Labelling.objects`."""
+
+    @abstractmethod
+    def label(self, window: Window | None = None, probabilities: bool = False) -> Labelling:
+        """Label a window of the image (default: all of it) in one piece."""
+
+    @abstractmethod
+    def rgb(self, pixels: np.ndarray) -> np.ndarray:
+        """(H, W, 3) uint8: some of the image's pixels as the model sees them."""
+
+    def on(self, sample: Sample) -> Self:
+        """This labeller for another slice of the same stack, which shares its intensity scale."""
+        return replace(self, sample=sample)
+
+
+class Model(Protocol):
+    """Anything that the pipeline can run over images."""
 
     @property
     def classes(self) -> Classes: ...
 
     @property
-    def tile_side(self) -> int: ...
+    def bands(self) -> int: ...
 
     @property
-    def tile_margin(self) -> int: ...
+    def score_count(self) -> int:
+        """How many external models' scores each sample must hold."""
 
-    def check(self, source: ImageSource) -> None:
-        """Raise `InputError` if the image's bands or type do not fit the model."""
+    @property
+    def labels_regions(self) -> bool:
+        """Whether its labellers have `regions`."""
 
-    def label(
-        self,
-        source: ImageSource,
-        window: Window | None = None,
-        *,
-        scores: Sequence[ImageSource] = (),
-        probabilities: bool = False,
-    ) -> Labelling: ...
+    @property
+    def labels_volumes(self) -> bool:
+        """Whether it takes a volume whole, rather than slice by slice."""
+
+    @property
+    def reliability(self) -> Reliability | None: ...
+
+    def prepare(self, sample: Sample, cache: bool = False) -> Labeller:
+        """Bind the model to an image, or raise `InputError` if the image or its scores do not fit.
+
+        With `cache`, costly features are kept on disk for the next call.
+        """
 
 
 def check_score_count(needed: int, given: int) -> None:
     if given != needed:
-        raise InputError(f"the model needs {needed} --scores, but got {given}")
+        raise InputError(
+            f"the model needs the output of {needed} external model(s) as {option('scores')}, but got {given}"
+        )
 
 
 @kernel

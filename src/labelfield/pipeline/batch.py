@@ -16,7 +16,7 @@ from labelfield.images.arrays import parse_axes
 from labelfield.images.opening import list_images
 from labelfield.images.scores import ScoreFolder
 from labelfield.images.tiles import cut_tiles
-from labelfield.models.labelling import check_score_count
+from labelfield.models.labelling import Model, check_score_count
 from labelfield.outputs.folder import Entry, OutputFolder, digest_of
 from labelfield.outputs.names import distinct_stems
 from labelfield.outputs.request import Outputs
@@ -104,7 +104,7 @@ def _several(paths: PathLike | Iterable[PathLike]) -> Iterable[PathLike]:
     return [paths] if isinstance(paths, str | os.PathLike) else paths
 
 
-def _fingerprint(model: Any) -> str:
+def _fingerprint(model: Model) -> str:
     arrays: dict[str, np.ndarray] = {}
     description = flatten(model, arrays, "model")
     return digest_of(description, *(hashlib.sha256(array.tobytes()).digest() for array in arrays.values()))
@@ -149,7 +149,9 @@ def _obstacle(folder: OutputFolder, writer: ImageWriter, job: Job) -> str | None
     possible = {
         place
         for suffix, georeferenced in ((".png", False), (".tif", True))
-        for place in writer.outputs.places(job.stem, suffix, georeferenced, writer.labels_regions).values()
+        for place in writer.outputs.places(
+            job.stem, suffix, georeferenced, writer.model.labels_regions
+        ).values()
     }
     obstacles = {place: obstacle for place in possible if (obstacle := folder.obstacle(place))}
     try:
@@ -179,11 +181,13 @@ def _attempt(writer: ImageWriter, most_tiles: int | None, job: Job) -> Entry | s
     """An image's staged files, or why there are none, or None if it has more than `most_tiles` tiles."""
     try:
         stack = writer.open(job)
-        if most_tiles is not None and not writer.labels_regions:
-            tiles = cut_tiles(stack.slices[0].grid, writer.model.tile_side)
-            if len(tiles) * len(stack.slices) > most_tiles:
+        labellers = writer.prepare(job, stack)
+        # A model of regions has done most of its work by now, and would do it again.
+        if most_tiles is not None and not writer.model.labels_regions:
+            tiles = cut_tiles(stack.slices[0].grid, labellers[0].tile_side)
+            if len(tiles) * len(labellers) > most_tiles:
                 return None
-        return writer.write(job, stack)
+        return writer.write(job, stack, labellers)
     except InputError as error:
         return str(error)
     except MemoryError:

@@ -1,12 +1,13 @@
 """Apply a model to whatever `predict` was given: one image or a list, with or without outside scores."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeVar
 
+from labelfield.annotations.dataset import Sample
 from labelfield.errors import InputError
 from labelfield.images.opening import open_image, with_bands
-from labelfield.images.source import ImageSource
+from labelfield.models.labelling import Labeller, Model
 from labelfield.pipeline.external_scores import are_folders, scores_for_image
 from labelfield.runtime.tasks import map_tasks
 
@@ -14,9 +15,9 @@ Result = TypeVar("Result")
 
 
 def for_each_image(
-    task: Callable[[ImageSource, Sequence[ImageSource]], Result], model: Any, images: Any, scores: Any
+    task: Callable[[Labeller], Result], model: Model, images: Any, scores: Any, cache: bool = False
 ) -> Result | list[Result]:
-    """`task(image, its scores)` for one image, or a list of the results for several."""
+    """`task` of one image's labeller, or a list of the results for several images."""
     is_batch = isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4
     if not is_batch:
         images, scores = [images], [scores]
@@ -27,7 +28,8 @@ def for_each_image(
 
     def run(index: int) -> Result:
         source = with_bands(open_image(images[index], f"image {index}"), model.bands)
-        return task(source, scores_for_image(scores[index], source, len(model.classes)))
+        own_scores = scores_for_image(scores[index], source, len(model.classes))
+        return task(model.prepare(Sample(source.name, source, external_scores=own_scores), cache))
 
     results = list(map_tasks(run, range(len(images)), "Labelling images" if len(images) > 1 else None))
     return results if is_batch else results[0]

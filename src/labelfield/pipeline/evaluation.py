@@ -1,7 +1,6 @@
 """Score a pixel model on labelled images."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,9 +9,8 @@ import numpy as np
 from labelfield.annotations.dataset import Dataset, Sample
 from labelfield.errors import InputError
 from labelfield.images.opening import with_bands
-from labelfield.images.source import ImageSource
 from labelfield.learning.metrics import Agreement, confusion
-from labelfield.models.mixture.model import PixelModel
+from labelfield.models.labelling import Model
 from labelfield.pipeline.tiled import label_parts
 from labelfield.runtime.tasks import map_tasks
 
@@ -34,12 +32,9 @@ class Evaluation(Agreement):
         return {"accuracy": self.accuracy, "miou": self.miou, "iou": iou, "confusion": self.table.tolist()}
 
 
-def evaluate_pixels(
-    model: PixelModel, dataset: Dataset, scores: Sequence[Sequence[ImageSource]]
-) -> Evaluation:
+def evaluate_pixels(model: Model, dataset: Dataset) -> Evaluation:
     total, accuracies = np.zeros((len(model.classes),) * 2, np.int64), []
-    pairs = list(zip(dataset.samples, scores, strict=True))
-    for table in map_tasks(partial(_confusion, model), pairs, "Evaluating"):
+    for table in map_tasks(partial(_confusion, model), dataset.samples, "Evaluating"):
         total += table
         accuracies.append(Agreement(table).accuracy if table.any() else np.nan)
     if not total.any():
@@ -47,11 +42,9 @@ def evaluate_pixels(
     return Evaluation(total, model.classes.names, tuple(accuracies))
 
 
-def _confusion(model: PixelModel, pair: tuple[Sample, Sequence[ImageSource]]) -> np.ndarray:
-    sample, scores = pair
-    source = with_bands(sample.image, model.bands)
-    model.check(source)
+def _confusion(model: Model, sample: Sample) -> np.ndarray:
+    labeller = model.prepare(replace(sample, image=with_bands(sample.image, model.bands)))
     table = np.zeros((len(model.classes),) * 2, np.int64)
-    for _, window, part in label_parts(model, [source], scores=scores):
+    for _, window, part in label_parts([labeller]):
         table += confusion(sample.read_mask(window), part.labels, len(model.classes))
     return table

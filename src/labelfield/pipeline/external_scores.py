@@ -1,11 +1,11 @@
 """Pair outside models' scores, however the caller gave them, with their images."""
 
 import os
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from labelfield.annotations.dataset import Sample
+from labelfield.annotations.dataset import Dataset
 from labelfield.errors import InputError
 from labelfield.images.scores import ScoreFolder, open_scores
 from labelfield.images.source import ImageSource
@@ -25,12 +25,11 @@ def scores_for_image(scores: Any, image: ImageSource, class_count: int | None) -
     return () if scores is None else (open_scores(scores, image, class_count),)
 
 
-def scores_for_samples(
-    scores: Any, samples: Sequence[Sample], class_count: int | None
-) -> list[tuple[ImageSource, ...]]:
-    """Each sample's sources, from a folder, a list of folders, or a list with an entry for each sample."""
+def with_scores(dataset: Dataset, scores: Any, class_count: int | None) -> Dataset:
+    """The dataset with `scores` in its samples: a folder, a list of folders, or an entry for each sample."""
     if scores is None:
-        return [()] * len(samples)
+        return dataset
+    samples = dataset.samples
     entries = scores if isinstance(scores, list | tuple) or getattr(scores, "ndim", 0) == 4 else [scores]
     if all(isinstance(entry, str | os.PathLike) and not Path(entry).is_file() for entry in entries):
         folders = [ScoreFolder(entry) for entry in entries]
@@ -44,7 +43,8 @@ def scores_for_samples(
     )
     if len(set(map(len, found))) > 1:
         raise InputError("every image needs scores from the same number of models")
-    return found
+    scored = (replace(sample, external_scores=own) for sample, own in zip(samples, found, strict=True))
+    return replace(dataset, samples=tuple(scored))
 
 
 def are_folders(scores: Any) -> bool:

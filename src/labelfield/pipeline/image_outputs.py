@@ -3,13 +3,14 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from labelfield.annotations.dataset import Sample
 from labelfield.classes import UNLABELLED
 from labelfield.errors import InputError
 from labelfield.images.opening import open_stack, with_bands
@@ -17,7 +18,7 @@ from labelfield.images.scores import open_scores
 from labelfield.images.sidecars import sidecar_georeference
 from labelfield.images.source import ImageSource, Stack
 from labelfield.images.views import Converted
-from labelfield.models.labelling import PixelLabeller
+from labelfield.models.labelling import Labeller, Model
 from labelfield.outputs.canvas import Canvas, NpyFile
 from labelfield.outputs.folder import Entry, Staging
 from labelfield.outputs.objects import find_objects
@@ -52,15 +53,10 @@ class _Painted(NamedTuple):
 class ImageWriter:
     """What all the images of a run share. Its paths are absolute, for a worker may be anywhere."""
 
-    model: Any
-    """A `PixelLabeller`, or a model of regions whose result holds one."""
+    model: Model
     outputs: Outputs
     axes: str | None
     staging: Path
-
-    @property
-    def labels_regions(self) -> bool:
-        return not hasattr(self.model, "tile_side")
 
     @property
     def coding(self) -> MaskCoding:
@@ -68,7 +64,7 @@ class ImageWriter:
 
     def open(self, job: Job) -> Stack:
         stack = open_stack(job.image, axes=self.axes)
-        if stack.axes and (job.scores or self.outputs.polygons or self.labels_regions):
+        if stack.axes and (job.scores or self.outputs.polygons or self.model.labels_regions):
             raise InputError(f"{job.image}: a stack cannot be used with scores, polygons or a model of boxes")
         first = stack.slices[0]
         if first.georeference is None and (place := sidecar_georeference(job.image)):
@@ -83,55 +79,48 @@ class ImageWriter:
             first.shape[0] * first.shape[1] > _MAX_PNG_PIXELS,
         )
         needs_tiff = is_placed or is_large or stack.axes or self.coding.values.dtype == np.int32
-        return self.outputs.places(job.stem, ".tif" if needs_tiff else ".png", is_placed, self.labels_regions)
+        return self.outputs.places(
+            job.stem, ".tif" if needs_tiff else ".png", is_placed, self.model.labels_regions
+        )
 
-    def write(self, job: Job, stack: Stack) -> Entry:
+    def write(self, job: Job, stack: Stack, labellers: Sequence[Labeller]) -> Entry:
         """Write an image's files to the staging folder."""
         if not self.staging.is_dir():
             raise InputError(f"{self.staging.parent}: a worker cannot see this folder; it must be shared")
         staging = Staging(self.staging, job.recipe)
         files = {kind: staging.file(place) for kind, place in self.places(job, stack).items()}
-        # The ends of a stack are often too dark to tell whether its range is right.
-        image = stack.slices[len(stack.slices) // 2]
-        self.model.check(image)
-        model, scores = self._pixel_model(image, job.scores, files)
+        middle = labellers[len(labellers) // 2]
+        if middle.regions is not None:
+            files["regions"].write_text(json.dumps(middle.regions._asdict()), "utf-8")
         scratch = [staging.scratch(f"{job.stem}/{name}.npy") for name in ("labels", "uncertainty")]
         try:
-            painted = self._paint(model, stack, scores, files, scratch)
-            self._write_rasters(stack, painted, files)
-            areas = self._write_objects(job, image, painted.labels, files)
+            painted = self._paint(labellers, stack, files, scratch)
+            self._write_rasters(middle, stack, painted, files)
+            areas = self._write_objects(job, middle.sample.image, painted.labels, files)
         finally:
             for path in scratch:
                 path.unlink(missing_ok=True)
         return staging.entry(areas=areas, uncertainty=painted.mean_uncertainty)
 
-    def _pixel_model(
-        self, image: ImageSource, score_files: Sequence[Path], files: dict[str, Path]
-    ) -> tuple[PixelLabeller, Sequence[ImageSource]]:
-        scores = [open_scores(path, image, len(self.model.classes)) for path in score_files]
-        if not self.labels_regions:
-            return self.model, scores
-        regions = self.model.label(image, scores=scores)
-        files["regions"].write_text(json.dumps({"levels": regions.levels, "tags": regions.tags}), "utf-8")
-        return regions.pixels, ()
+    def prepare(self, job: Job, stack: Stack) -> list[Labeller]:
+        """A labeller for each slice. The ends of a stack are often too dark to show its intensity scale."""
+        image = stack.slices[len(stack.slices) // 2]
+        scores = tuple(open_scores(path, image, len(self.model.classes)) for path in job.scores)
+        middle = self.model.prepare(Sample(job.stem, image, external_scores=scores))
+        return [middle.on(replace(middle.sample, image=one)) for one in stack.slices]
 
     def _paint(
-        self,
-        model: PixelLabeller,
-        stack: Stack,
-        scores: Sequence[ImageSource],
-        files: dict[str, Path],
-        scratch: list[Path],
+        self, labellers: Sequence[Labeller], stack: Stack, files: dict[str, Path], scratch: list[Path]
     ) -> _Painted:
         height, width, _ = stack.slices[0].shape
-        count, wanted = len(model.classes), self.outputs
+        count, wanted = len(self.model.classes), self.outputs
         labels = Canvas(scratch[0], (len(stack.slices), height, width))
         doubts = Canvas(scratch[1], (len(stack.slices) if wanted.uncertainty else 0, height, width))
         if wanted.probabilities:
             shares = NpyFile(files["probabilities"], (*stack.shape, count, height, width), np.float32)
         is_soft = wanted.probabilities or wanted.uncertainty or wanted.rank
         total_doubt, labelled = 0.0, 0
-        for index, window, part in label_parts(model, stack.slices, scores=scores, probabilities=is_soft):
+        for index, window, part in label_parts(labellers, is_soft):
             labels.paste(index, window, part.labels)
             if wanted.probabilities:
                 assert part.probabilities is not None
@@ -144,7 +133,9 @@ class ImageWriter:
                 doubts.paste(index, window, np.rint(255 * doubt).astype(np.uint8))
         return _Painted(labels.slices(), doubts.slices(), total_doubt / max(labelled, 1))
 
-    def _write_rasters(self, stack: Stack, painted: _Painted, files: dict[str, Path]) -> None:
+    def _write_rasters(
+        self, labeller: Labeller, stack: Stack, painted: _Painted, files: dict[str, Path]
+    ) -> None:
         coding, masks = self.coding, painted.labels
         if self.outputs.original_values:
             masks = tuple(Converted(labels, coding.values.take) for labels in masks)
@@ -152,9 +143,7 @@ class ImageWriter:
         if "uncertainty" in files:
             _write_raster(files["uncertainty"], stack, painted.uncertainty)
         if "overlay" in files:
-            over = partial(
-                OverlaySource, to_rgb=self.model.scaling.rgb, colours=class_colours(self.model.classes)
-            )
+            over = partial(OverlaySource, to_rgb=labeller.rgb, colours=class_colours(self.model.classes))
             pairs = zip(stack.slices, painted.labels, strict=True)
             _write_raster(
                 files["overlay"], stack, tuple(over(image, labels=labels) for image, labels in pairs)

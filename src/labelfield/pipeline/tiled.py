@@ -7,14 +7,13 @@ So across a narrow band at each cut, the probabilities fade from one tile's to t
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from labelfield.classes import UNLABELLED
-from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Tile, Window, cut_tiles
-from labelfield.models.labelling import Labelling, PixelLabeller
+from labelfield.models.labelling import Labeller, Labelling
 from labelfield.runtime.tasks import map_tasks
 
 _MOST_FADED_VALUES = 2**26
@@ -45,21 +44,13 @@ class _Band(NamedTuple):
     weights: np.ndarray
 
 
-def label_image(
-    model: PixelLabeller,
-    source: ImageSource,
-    *,
-    scores: Sequence[ImageSource] = (),
-    probabilities: bool = False,
-    **options: Any,
-) -> Labelling:
-    """The labelling of a whole image, in memory. Any `options` go to the model's `label`."""
-    model.check(source)
-    parts = label_parts(model, [source], scores=scores, probabilities=probabilities, **options)
-    if max(source.shape[:2]) <= model.tile_side:
+def label_image(labeller: Labeller, probabilities: bool = False) -> Labelling:
+    """The labelling of a whole image, in memory."""
+    grid, parts = labeller.sample.image.grid, label_parts([labeller], probabilities)
+    if max(grid) <= labeller.tile_side:
         [only] = parts
         return only.labelling
-    whole = Labelling.blank(source.shape, len(model.classes), probabilities)
+    whole = Labelling.blank(grid, len(labeller.classes), probabilities)
     for _, window, part in parts:
         whole.labels[window.slices] = part.labels
         if whole.probabilities is not None:
@@ -67,38 +58,30 @@ def label_image(
     return whole
 
 
-def label_parts(
-    model: PixelLabeller,
-    slices: Sequence[ImageSource],
-    *,
-    scores: Sequence[ImageSource] = (),
-    probabilities: bool = False,
-    **options: Any,
-) -> Iterator[Part]:
+def label_parts(slices: Sequence[Labeller], probabilities: bool = False) -> Iterator[Part]:
     """Yield parts that cover slices of one size, each pixel once."""
-    tiles = cut_tiles(slices[0].grid, model.tile_side, model.tile_margin)
-    can_fade = len(tiles) > 1 and model.tile_side**2 * len(model.classes) <= _MOST_FADED_VALUES
-    reach = min(model.tile_margin // 2, model.tile_side // 4) if can_fade else 0
+    first = slices[0]
+    tiles = cut_tiles(first.sample.image.grid, first.tile_side, first.tile_margin)
+    can_fade = len(tiles) > 1 and first.tile_side**2 * len(first.classes) <= _MOST_FADED_VALUES
+    reach = min(first.tile_margin // 2, first.tile_side // 4) if can_fade else 0
     items = list(product(range(len(slices)), tiles))
-    task = _TileTask(model, slices, scores, probabilities, reach, options)
+    task = _TileTask(slices, probabilities, reach)
     shares = map_tasks(task, items, "Labelling tiles" if len(items) > 1 else None, portable=True)
     return _merged(chain.from_iterable(shares))
 
 
 @dataclass(frozen=True)
 class _TileTask:
-    model: PixelLabeller
-    slices: Sequence[ImageSource]
-    scores: Sequence[ImageSource]
+    slices: Sequence[Labeller]
     probabilities: bool
     reach: int
     """How far the fade runs to either side of a cut."""
-    options: dict[str, Any]
 
     def __call__(self, item: tuple[int, Tile]) -> list[_Share]:
         index, (core, window) = item
-        height, width, _ = self.slices[index].shape
-        labels, probabilities = self._label(self.slices[index], window)
+        height, width, _ = self.slices[index].sample.image.shape
+        labelling = self._label(self.slices[index], window)
+        labels, probabilities = labelling.labels, labelling.probabilities
         down, across = self._bands(core.top, core.bottom, height), self._bands(core.left, core.right, width)
         shares = []
         for rows, columns in product(down, across):
@@ -112,13 +95,13 @@ class _TileTask:
             shares.append(_Share(Part(index, cell, Labelling(labels[inside], kept)), tile_count))
         return shares
 
-    def _label(self, source: ImageSource, window: Window) -> Labelling:
-        is_soft = self.probabilities or self.reach > 0
+    def _label(self, labeller: Labeller, window: Window) -> Labelling:
+        source, is_soft = labeller.sample.image, self.probabilities or self.reach > 0
         if source.nodata is not None or source.dtype.kind == "f":
-            missing = source.missing(source.read(window))
+            missing = source.missing(source.read(window), window)
             if missing is not None and missing.all():
-                return Labelling.blank(window.shape, len(self.model.classes), is_soft)
-        return self.model.label(source, window, scores=self.scores, probabilities=is_soft, **self.options)
+                return Labelling.blank(window.shape, len(labeller.classes), is_soft)
+        return labeller.label(window, is_soft)
 
     def _bands(self, start: int, stop: int, length: int) -> list[_Band]:
         """The fade into a core, the stretch that is its alone, and the fade out."""
@@ -138,7 +121,7 @@ def _merged(shares: Iterable[_Share]) -> Iterator[Part]:
         if tile_count == 1:
             yield part
             continue
-        labels, weighted = part.labelling
+        labels, weighted = part.labelling.labels, part.labelling.probabilities
         assert weighted is not None
         waiting.setdefault(part.window, []).append(weighted)
         if len(waiting[part.window]) == tile_count:

@@ -1,6 +1,5 @@
 """The report on a model that learned from masks."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,18 +12,16 @@ from labelfield.annotations.loading import as_dataset
 from labelfield.classes import UNLABELLED
 from labelfield.estimators.segmenter import Segmenter
 from labelfield.images.opening import with_bands
-from labelfield.images.source import ArraySource, ImageSource
+from labelfield.images.source import ArraySource
 from labelfield.images.tiles import Tile, Window, cut_tiles
 from labelfield.models.mixture.model import PixelModel
 from labelfield.outputs.palette import class_colours
 from labelfield.pipeline.evaluation import Evaluation, evaluate_pixels
-from labelfield.pipeline.external_scores import scores_for_samples
+from labelfield.pipeline.external_scores import with_scores
 from labelfield.pipeline.tiled import label_image
 from labelfield.report.page import data_uri, write_page
 from labelfield.report.parts import Key, confusion_of, keys_of, spread, thumbnail, worst_and_typical
 from labelfield.runtime.tasks import map_tasks
-
-Outside = Sequence[Sequence[ImageSource]]
 
 _MOST_COMPARED_IMAGES, _MOST_COMPARED_PIXELS, _MOST_SHOWN_PIXELS = 300, 2**27, 2**24
 _ERROR_COLOUR = np.array([0.95, 0.2, 0.15])
@@ -51,12 +48,12 @@ def write(path: Path, title: str, segmenter: Segmenter, dataset: Dataset, scores
     """Do `segmenter.evaluate`, and write a page on it too."""
     model = segmenter.model_
     dataset = as_dataset(dataset, kind="masks", classes=model.classes)
-    outside = scores_for_samples(scores, dataset.samples, len(model.classes))
-    evaluation = evaluate_pixels(model, dataset, outside)
+    dataset = with_scores(dataset, scores, len(model.classes))
+    evaluation = evaluate_pixels(model, dataset)
     accuracies = np.array(evaluation.image_accuracies)
 
     def example(index: int) -> Example:
-        return _example(model, dataset.samples[index], outside[index], accuracies[index])
+        return _example(model, dataset.samples[index], accuracies[index])
 
     write_page(
         path,
@@ -65,7 +62,7 @@ def write(path: Path, title: str, segmenter: Segmenter, dataset: Dataset, scores
         dataset=dataset,
         evaluation=evaluation,
         confusion=confusion_of(keys_of(model.classes), evaluation.table),
-        gain=model.crf and _gain(model, dataset, outside, evaluation),
+        gain=model.crf and _gain(model, dataset, evaluation),
         galleries={
             heading: list(map_tasks(example, indices, "Drawing examples"))
             for heading, indices in worst_and_typical(accuracies).items()
@@ -74,26 +71,26 @@ def write(path: Path, title: str, segmenter: Segmenter, dataset: Dataset, scores
     return evaluation
 
 
-def _gain(model: PixelModel, dataset: Dataset, outside: Outside, evaluation: Evaluation) -> Gain:
+def _gain(model: PixelModel, dataset: Dataset, evaluation: Evaluation) -> Gain:
     labelled = np.flatnonzero(~np.isnan(evaluation.image_accuracies))
     area = np.mean([np.prod(sample.image.shape[:2]) for sample in dataset.samples])
     chosen = labelled[spread(len(labelled), min(_MOST_COMPARED_IMAGES, int(_MOST_COMPARED_PIXELS / area)))]
     some = replace(dataset, samples=tuple(dataset.samples[index] for index in chosen))
-    their_scores = [outside[index] for index in chosen]
     return Gain(
         len(chosen),
-        evaluate_pixels(replace(model, crf=None, pixel_stage=None), some, their_scores),
-        evaluation if len(chosen) == len(labelled) else evaluate_pixels(model, some, their_scores),
+        evaluate_pixels(replace(model, crf=None, pixel_stage=None), some),
+        evaluation if len(chosen) == len(labelled) else evaluate_pixels(model, some),
     )
 
 
-def _example(model: PixelModel, sample: Sample, scores: Sequence[ImageSource], accuracy: float) -> Example:
+def _example(model: PixelModel, sample: Sample, accuracy: float) -> Example:
     source, detail = with_bands(sample.image, model.bands), None
+    labeller = model.prepare(replace(sample, image=source))
     if np.prod(source.shape[:2]) <= _MOST_SHOWN_PIXELS:
-        labels = label_image(model, source, scores=scores).labels
+        labels = label_image(labeller).labels
     else:
         tile = _labelled_tile(model, sample)
-        labels = model.label(source, tile.window, scores=scores).labels[tile.core_in_window]
+        labels = labeller.label(tile.window).labels[tile.core_in_window]
         source, detail = ArraySource(source.read(tile.core)), tile.core
     truth, picture = sample.read_mask(detail), thumbnail(source, model.scaling)
     wrong = (truth != labels) & (truth != UNLABELLED) & (labels != UNLABELLED)

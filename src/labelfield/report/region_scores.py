@@ -1,6 +1,7 @@
 """The report on a model that learned from boxes."""
 
-from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,6 @@ from labelfield.annotations.loading import as_dataset
 from labelfield.classes import Classes
 from labelfield.estimators.region_labeler import RegionLabeler
 from labelfield.images.opening import with_bands
-from labelfield.images.source import ImageSource
 from labelfield.models.quadtree.field import unlearned_field
 from labelfield.models.quadtree.loss import (
     RegionEvaluation,
@@ -22,7 +22,7 @@ from labelfield.models.quadtree.loss import (
     true_labels,
 )
 from labelfield.models.quadtree.model import QuadtreeModel
-from labelfield.pipeline.external_scores import scores_for_samples
+from labelfield.pipeline.external_scores import with_scores
 from labelfield.report.page import data_uri, write_page
 from labelfield.report.parts import Key, confusion_of, keys_of, spread, thumbnail, worst_and_typical
 from labelfield.runtime.tasks import map_tasks
@@ -63,16 +63,12 @@ def write(
     model = labeler.model_
     tree, hierarchy, keys = model.field.tree, model.field.hierarchy, label_keys(model)
     dataset = as_dataset(dataset, kind="boxes", classes=labeler.classes_[1:])
-    evaluation = labeler.evaluate(dataset, scores=scores)
-    outside = scores_for_samples(scores, dataset.samples, len(model.classes))
+    dataset = with_scores(dataset, scores, len(model.classes))
+    evaluation = labeler.evaluate(dataset)
     most = min(_MOST_IMAGES, _MOST_REGION_LABELS // (len(tree) * len(hierarchy)))
     chosen = spread(len(dataset), most)
     samples = [dataset.samples[index] for index in chosen]
-    found = map_tasks(
-        lambda index: _label_by_each_method(model, dataset.samples[index], outside[index]),
-        chosen,
-        "Comparing methods",
-    )
+    found = map_tasks(partial(_label_by_each_method, model), samples, "Comparing methods")
     by_image, present = map(np.stack, zip(*found, strict=True))
     labels = by_image.swapaxes(0, 1)
 
@@ -126,12 +122,10 @@ def write(
     return evaluation
 
 
-def _label_by_each_method(
-    model: QuadtreeModel, sample: Sample, scores: Sequence[ImageSource]
-) -> tuple[np.ndarray, np.ndarray]:
+def _label_by_each_method(model: QuadtreeModel, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     """An image's labels (method, N), and the classes that are present (N, C)."""
     tree, hierarchy = model.field.tree, model.field.hierarchy
-    probabilities = model.probabilities(with_bands(sample.image, model.bands), scores)
+    probabilities = model.probabilities(replace(sample, image=with_bands(sample.image, model.bands)))
     equal = unlearned_field(tree, hierarchy, len(model.classifier_names))
     evidence = equal.evidence(probabilities[None])
     alone = evidence.nodes[0].sum(axis=1).argmax(axis=1)

@@ -112,7 +112,7 @@ class PatchReader:
     def _describe(self, patch: Patch) -> tuple[Scene, np.ndarray, list[np.ndarray], np.ndarray | None]:
         pixels = patch.read_pixels()
         scene = self.describer.describe(pixels, self.scaling, cache=True)
-        return scene, patch.read_mask(pixels), patch.read_scores(), patch.sample.image.missing(pixels)
+        return scene, patch.read_mask(pixels), patch.read_scores(), patch.missing(pixels)
 
     def _count(self, scene: Scene, mask: np.ndarray) -> np.ndarray:
         return count_labels(mask, scene.superpixels, len(scene.centres), len(self.class_weights))

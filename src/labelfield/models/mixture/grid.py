@@ -141,7 +141,7 @@ def _sample_patch(
     scaling: Scaling, tokens: Tokens | None, count: int, patch: Patch
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     pixels = patch.read_pixels()
-    measured = patch.sample.image.measured(pixels)
+    measured = patch.sample.image.measured(pixels, patch.tile.window)
     colours = sample_colours(measured if len(measured) else pixels[0], scaling)
     return colours, tokens.sample(scaling.rgb(pixels), count) if tokens else []
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from labelfield.annotations.dataset import Sample
 from labelfield.classes import Classes
 from labelfield.features.scaling import Scaling
 from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Window
 from labelfield.inference.softmax import softmax
-from labelfield.models.labelling import Labelling, check_score_count
+from labelfield.models.labelling import Labeller, Labelling, check_score_count
 from labelfield.models.mixture.crf import Crf, Field
 from labelfield.models.mixture.local import Local
 from labelfield.models.mixture.pixels import PixelStage
@@ -39,6 +40,9 @@ class PixelModel:
     """The power that calibrates the marginals."""
     estimate: "Estimate | None" = None
 
+    labels_regions = labels_volumes = False
+    reliability = None
+
     @property
     def bands(self) -> int:
         return len(self.scaling.low)
@@ -47,29 +51,17 @@ class PixelModel:
     def tile_margin(self) -> int:
         return min(self.describer.tile_margin, self.tile_side // 8)
 
-    def check(self, source: ImageSource) -> None:
-        self.scaling.check(source)
-
-    def label(
-        self,
-        source: ImageSource,
-        window: Window | None = None,
-        *,
-        scores: Sequence[ImageSource] = (),
-        probabilities: bool = False,
-        prior: ImageSource | None = None,
-        cache: bool = False,
-    ) -> Labelling:
-        """Label a window by maximum posterior marginals (eq. 8).
-
-        `scores` and `prior` hold class probabilities as bands; the prior multiplies the classifier's.
-        With `cache`, the backbone's features are kept for the next call.
-        """
-        check_score_count(self.score_count, len(scores))
-        pixels, outside = source.read(window), [score.read(window) for score in scores]
-        scene = self.describer.describe(pixels, self.scaling, cache=cache)
-        log_prior = None if prior is None else pool_scores(scene, prior.read(window))
-        return self.label_scene(scene, outside, log_prior, probabilities).without(source.missing(pixels))
+    def prepare(self, sample: Sample, cache: bool = False) -> "MixtureLabeller":
+        check_score_count(self.score_count, len(sample.external_scores))
+        self.scaling.check(sample.image)
+        return MixtureLabeller(
+            sample=sample,
+            classes=self.classes,
+            tile_side=self.tile_side,
+            tile_margin=self.tile_margin,
+            model=self,
+            cache=cache,
+        )
 
     def label_scene(
         self, scene: Scene, outside: Sequence[np.ndarray], log_prior: np.ndarray | None, probabilities: bool
@@ -83,11 +75,30 @@ class PixelModel:
         marginals = sharpened(marginals, self.sharpness)
 
         if self.pixel_stage is not None and scene.detail is not None:
-            labels, shares = self.pixel_stage.label(marginals, scene.detail, outside, probabilities)
-        else:
-            labels = marginals.argmax(axis=1).astype(np.uint8).take(scene.superpixels)
-            shares = marginals.take(scene.superpixels, axis=0) if probabilities else None
-        return Labelling(labels, shares)
+            return self.pixel_stage.label(marginals, scene.detail, outside, probabilities)
+        labels = marginals.argmax(axis=1).astype(np.uint8).take(scene.superpixels)
+        return Labelling(labels, marginals.take(scene.superpixels, axis=0) if probabilities else None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixtureLabeller(Labeller):
+    model: PixelModel
+    cache: bool = False
+    prior: ImageSource | None = None
+    """Class probabilities, as bands, that multiply the classifier's."""
+
+    def label(self, window: Window | None = None, probabilities: bool = False) -> Labelling:
+        """Label a window by maximum posterior marginals (eq. 8)."""
+        model, source = self.model, self.sample.image
+        pixels, outside = source.read(window), [score.read(window) for score in self.sample.external_scores]
+        scene = model.describer.describe(pixels, model.scaling, cache=self.cache)
+        log_prior = None if self.prior is None else pool_scores(scene, self.prior.read(window))
+        return model.label_scene(scene, outside, log_prior, probabilities).without(
+            source.missing(pixels, window)
+        )
+
+    def rgb(self, pixels: np.ndarray) -> np.ndarray:
+        return self.model.scaling.rgb(pixels)
 
 
 @stored_as("estimate")

@@ -96,7 +96,7 @@ def features_of(pixels: np.ndarray, scaling: Scaling) -> np.ndarray:
 
 def _sample_features(scaling: Scaling, count: int, patch: Patch) -> np.ndarray:
     pixels = patch.read_pixels()
-    planes, missing = features_of(pixels, scaling), patch.sample.image.missing(pixels)
+    planes, missing = features_of(pixels, scaling), patch.missing(pixels)
     measured = np.arange(planes[0].size) if missing is None or missing.all() else np.flatnonzero(~missing)
     return planes.reshape(len(planes), -1)[:, np.random.default_rng(0).choice(measured, count)]
 

@@ -1,15 +1,16 @@
 """The mixture's CRF on outside scores alone, with fixed weights: it needs no labels and no training."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from labelfield.annotations.dataset import Sample
 from labelfield.classes import Classes
 from labelfield.features.scaling import Scaling
-from labelfield.images.source import ArraySource, ImageSource
+from labelfield.images.source import ArraySource
 from labelfield.images.tiles import Window
-from labelfield.models.labelling import Labelling
+from labelfield.models.labelling import Labeller, Labelling, check_score_count
 from labelfield.models.mixture.attraction import colour_kernel
 from labelfield.models.mixture.crf import Crf
 from labelfield.models.mixture.grid import (
@@ -43,19 +44,23 @@ class Refiner:
     tile_side: int = 896
     tile_margin: int = 48
 
-    def check(self, source: ImageSource) -> None:
-        """Every image fits."""
+    labels_regions = labels_volumes = False
+    reliability = None
 
-    def label(
-        self,
-        source: ImageSource,
-        window: Window | None = None,
-        *,
-        scores: Sequence[ImageSource] = (),
-        probabilities: bool = False,
-    ) -> Labelling:
-        pixels, outside = source.read(window), [score.read(window) for score in scores]
-        measured, missing = source.measured(pixels), source.missing(pixels)
+    def prepare(self, sample: Sample, cache: bool = False) -> "RefiningLabeller":
+        check_score_count(self.score_count, len(sample.external_scores))
+        return RefiningLabeller(
+            sample=sample,
+            classes=self.classes,
+            tile_side=self.tile_side,
+            tile_margin=self.tile_margin,
+            model=self,
+        )
+
+    def refine(self, sample: Sample, window: Window | None, probabilities: bool) -> Labelling:
+        source = sample.image
+        pixels, outside = source.read(window), [score.read(window) for score in sample.external_scores]
+        measured, missing = source.measured(pixels, window), source.missing(pixels, window)
         scaling = Scaling.fit([ArraySource(measured[None], source.name)])
         colours = fit_colours(sample_colours(measured, scaling))
         describer = GridDescriber(colours, superpixel_size(source.shape[0] * source.shape[1], thickness=0))
@@ -79,3 +84,18 @@ class Refiner:
         no_context = np.zeros((1, len(self.classes)), np.float32)
         attractions = tuple(map(colour_kernel, self.strengths))
         return Crf.untrained("mean_field", no_context, self.score_count, attractions)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RefiningLabeller(Labeller):
+    model: Refiner
+
+    def label(self, window: Window | None = None, probabilities: bool = False) -> Labelling:
+        return self.model.refine(self.sample, window, probabilities)
+
+    def rgb(self, pixels: np.ndarray) -> np.ndarray:
+        return self._scaling.rgb(pixels)
+
+    @cached_property
+    def _scaling(self) -> Scaling:
+        return Scaling.fit([self.sample.image])

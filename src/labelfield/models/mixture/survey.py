@@ -10,7 +10,6 @@ import numpy as np
 from labelfield.annotations.dataset import Dataset, Sample
 from labelfield.classes import UNLABELLED
 from labelfield.errors import InputError
-from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Tile, cut_tiles
 from labelfield.runtime.compiled import kernel
 from labelfield.runtime.tasks import map_tasks
@@ -21,21 +20,25 @@ class Patch(NamedTuple):
 
     sample: Sample
     tile: Tile
-    scores: Sequence[ImageSource] = ()
     mirrored: bool = False
 
     def read_pixels(self) -> np.ndarray:
         return self._facing(self.sample.image.read(self.tile.window))
 
     def read_scores(self) -> list[np.ndarray]:
-        return [self._facing(scores.read(self.tile.window)) for scores in self.scores]
+        return [self._facing(scores.read(self.tile.window)) for scores in self.sample.external_scores]
 
-    def read_mask(self, pixels: np.ndarray | None = None) -> np.ndarray:
+    def missing(self, pixels: np.ndarray) -> np.ndarray | None:
+        """Which of the patch's `pixels` hold no measurement; None if all hold one."""
+        missing = self.sample.image.missing(self._facing(pixels), self.tile.window)
+        return None if missing is None else self._facing(missing)
+
+    def read_mask(self, pixels: np.ndarray) -> np.ndarray:
         """The window's labels, less those of its margin and of any `pixels` that hold no measurement."""
         mask = np.full(self.tile.window.shape, UNLABELLED, np.uint8)
         mask[self.tile.core_in_window] = self.sample.read_mask(self.tile.core)
         mask = self._facing(mask)
-        if pixels is not None and (missing := self.sample.image.missing(pixels)) is not None:
+        if (missing := self.missing(pixels)) is not None:
             mask[missing] = UNLABELLED
         return mask
 
@@ -80,13 +83,11 @@ class Survey:
         return self.patches[:: -(-len(self.patches) // count)]
 
 
-def take_survey(
-    dataset: Dataset, scores: Sequence[Sequence[ImageSource]], side: int, margin: int = 0
-) -> Survey:
+def take_survey(dataset: Dataset, side: int, margin: int = 0) -> Survey:
     """Find the labelled tiles, with cores of at most `side` pixels a side. No image is read."""
     patches = [
-        Patch(sample, tile, sample_scores)
-        for sample, sample_scores in zip(dataset.samples, scores, strict=True)
+        Patch(sample, tile)
+        for sample in dataset.samples
         for tile in cut_tiles(sample.image.grid, side, margin)
         if sample.may_be_labelled(tile.core)
     ]

@@ -1,6 +1,5 @@
 """Train a mixture of CRFs module by module (He et al., section 4.2), in memory that does not grow."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,7 +8,6 @@ import numpy as np
 from labelfield.annotations.dataset import Dataset
 from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
-from labelfield.images.source import ImageSource
 from labelfield.learning.sampling import cover_classes
 from labelfield.models.mixture.examples import PatchReader, share_budget
 from labelfield.models.mixture.folds import assign_folds
@@ -27,15 +25,9 @@ _MOST_DESCRIBED, _MOST_HELD_OUT, _MOST_PIXELS = 2_000_000, 240_000, 150_000
 _UNLABELLED_ROWS = 4000
 
 
-def fit_pixel_model(
-    dataset: Dataset,
-    recipe: Recipe,
-    rng: np.random.Generator,
-    scores: Sequence[Sequence[ImageSource]] | None = None,
-) -> PixelModel:
-    """Train on masks or scribbles. `scores` holds each sample's outside class probabilities."""
-    scores = scores or [()] * len(dataset)
-    survey = take_survey(dataset, scores, _SURVEY_SIDE)
+def fit_pixel_model(dataset: Dataset, recipe: Recipe, rng: np.random.Generator) -> PixelModel:
+    """Train on masks or scribbles."""
+    survey = take_survey(dataset, _SURVEY_SIDE)
     if np.count_nonzero(survey.counts.sum(axis=0)) < 2:
         only = dataset.classes.names[survey.counts.sum(axis=0).argmax()]
         raise InputError(f"only the class {only!r} is labelled; label at least two")
@@ -43,7 +35,7 @@ def fit_pixel_model(
     describer = recipe.describer.fit(survey, scaling, rng)
     longest = max(max(patch.sample.image.shape[:2]) for patch in survey.patches)
     if longest > min(_SURVEY_SIDE, describer.tile_side):
-        survey = take_survey(dataset, scores, describer.tile_side, describer.tile_margin)
+        survey = take_survey(dataset, describer.tile_side, describer.tile_margin)
 
     costs = np.array([describer.superpixel_count(patch.tile.window.shape) for patch in survey.patches])
     used = cover_classes(survey.counts, costs, _MOST_DESCRIBED, rng)
@@ -59,7 +51,9 @@ def fit_pixel_model(
     local = fit.merged()
     # The gate must see as much of a scene as it was trained on.
     tile_side = describer.tile_side if local.gate is None else min(describer.tile_side, 3 * longest // 2)
-    model = PixelModel(dataset.classes, scaling, describer, tile_side, local, len(scores[0]))
+    model = PixelModel(
+        dataset.classes, scaling, describer, tile_side, local, len(dataset.samples[0].external_scores)
+    )
 
     kept = cover_classes(survey.counts, costs[used], _MOST_HELD_OUT if recipe.folds > 1 else 1, rng)
     jobs = share_budget(_MOST_PIXELS, survey, kept, weights, rng)

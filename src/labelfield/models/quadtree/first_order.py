@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from labelfield.annotations.dataset import Dataset
+from labelfield.annotations.dataset import Dataset, Sample
 from labelfield.errors import InputError
 from labelfield.images.source import ImageSource
 from labelfield.models.quadtree.outside import pool_outside
@@ -34,19 +34,17 @@ class Learner(Protocol):
         """
 
 
-def score_regions(
-    scorers: Sequence[Scorer], source: ImageSource, outside: Sequence[ImageSource], tree: Quadtree
-) -> np.ndarray:
+def score_regions(scorers: Sequence[Scorer], sample: Sample, tree: Quadtree) -> np.ndarray:
     """(N, K, C) the probabilities of the scorers' classifiers, then of each outside model's."""
-    found = [scorer.score(source, tree) for scorer in scorers]
+    found = [scorer.score(sample.image, tree) for scorer in scorers]
     for scorer, values in zip(scorers, found, strict=True):
         if values.shape[:-1] != (len(tree), len(scorer.names)) or not np.all((values >= 0) & (values <= 1)):
             raise InputError(
-                f"{source.name}: {type(scorer).__name__} must give probabilities from 0 to 1, as "
+                f"{sample.image.name}: {type(scorer).__name__} must give probabilities from 0 to 1, as "
                 f"{len(tree)} regions x {len(scorer.names)} classifiers x classes"
             )
     return np.concatenate(
-        found + [pool_outside(scores, tree) for scores in outside], axis=1, dtype=np.float32
+        found + [pool_outside(scores, tree) for scores in sample.external_scores], axis=1, dtype=np.float32
     )
 
 

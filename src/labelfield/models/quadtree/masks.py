@@ -1,16 +1,14 @@
 """One image's mask from its region labels: painted as they are, or as the superpixel CRF's top-down cue."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from labelfield.classes import Classes
+from labelfield.features.scaling import Scaling
 from labelfield.images.scores import ScoreSource
 from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Window
-from labelfield.models.labelling import Labelling
-from labelfield.models.mixture.model import PixelModel
+from labelfield.models.labelling import Labeller, Labelling
 from labelfield.models.quadtree.hierarchy import Hierarchy
 
 _ELSEWHERE, _UNTAGGED = 0.1, 0.002
@@ -39,58 +37,20 @@ def stretch(grid: np.ndarray, shape: tuple[int, ...], window: Window | None) -> 
     return grid.take(rows, axis=0).take(columns, axis=1)
 
 
-@dataclass(frozen=True)
-class PaintedRegions:
-    classes: Classes
+@dataclass(frozen=True, kw_only=True)
+class PaintedRegions(Labeller):
+    """Paints the finest level's regions as they are."""
+
     leaves: np.ndarray
-    tile_side = 2048
-    tile_margin = 0
+    scaling: Scaling
+    tile_side: int = 2048
+    tile_margin: int = 0
 
-    def check(self, source: ImageSource) -> None:
-        """The image was checked when its regions were labelled."""
-
-    def label(
-        self,
-        source: ImageSource,
-        window: Window | None = None,
-        *,
-        scores: Sequence[ImageSource] = (),
-        probabilities: bool = False,
-    ) -> Labelling:
+    def label(self, window: Window | None = None, probabilities: bool = False) -> Labelling:
+        source = self.sample.image
         labels = stretch(self.leaves, source.shape, window)
         shares = np.eye(len(self.classes), dtype=np.float32)[labels] if probabilities else None
-        return Labelling(labels, shares).without(source.missing(source.read(window)))
+        return Labelling(labels, shares).without(source.missing(source.read(window), window))
 
-
-@dataclass(frozen=True)
-class OutlinedRegions:
-    outliner: PixelModel
-    cue: ImageSource
-    outside: tuple[ImageSource, ...]
-
-    @property
-    def classes(self) -> Classes:
-        return self.outliner.classes
-
-    @property
-    def tile_side(self) -> int:
-        return self.outliner.tile_side
-
-    @property
-    def tile_margin(self) -> int:
-        return self.outliner.tile_margin
-
-    def check(self, source: ImageSource) -> None:
-        self.outliner.check(source)
-
-    def label(
-        self,
-        source: ImageSource,
-        window: Window | None = None,
-        *,
-        scores: Sequence[ImageSource] = (),
-        probabilities: bool = False,
-    ) -> Labelling:
-        return self.outliner.label(
-            source, window, scores=self.outside, probabilities=probabilities, prior=self.cue
-        )
+    def rgb(self, pixels: np.ndarray) -> np.ndarray:
+        return self.scaling.rgb(pixels)

@@ -1,32 +1,21 @@
 """A trained quadtree model, from an image to region labels, tags and a mask."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from labelfield.annotations.dataset import Sample
 from labelfield.classes import Classes
 from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
-from labelfield.images.source import ImageSource
-from labelfield.models.labelling import PixelLabeller, check_score_count
+from labelfield.models.labelling import Labeller, Regions, check_score_count
 from labelfield.models.mixture.model import PixelModel
 from labelfield.models.quadtree.field import QuadtreeField
 from labelfield.models.quadtree.first_order import Scorer, score_regions
-from labelfield.models.quadtree.masks import OutlinedRegions, PaintedRegions, leaf_classes, top_down_cue
+from labelfield.models.quadtree.masks import PaintedRegions, leaf_classes, top_down_cue
 from labelfield.models.quadtree.outside import POOLINGS
 from labelfield.models.quadtree.weights import Training
 from labelfield.runtime.records import stored_as
-
-
-class RegionLabelling(NamedTuple):
-    levels: list[list[list[str]]]
-    """For each level, the rows of its regions' labels."""
-    tags: list[str]
-    """The classes in the image, likeliest first."""
-    pixels: PixelLabeller
-    """Makes this image's mask."""
 
 
 @stored_as("quadtree_model")
@@ -43,6 +32,9 @@ class QuadtreeModel:
     outliner: PixelModel | None
     """Without one, a mask is the finest level's regions."""
 
+    labels_regions, labels_volumes = True, False
+    reliability = None
+
     @property
     def bands(self) -> int:
         return len(self.scaling.low)
@@ -52,27 +44,25 @@ class QuadtreeModel:
         own = (name for scorer in self.scorers for name in scorer.names)
         return (*own, *(f"scores {1 + n} {pooling}" for n in range(self.score_count) for pooling in POOLINGS))
 
-    def check(self, source: ImageSource) -> None:
-        self.scaling.check(source)
-
-    def probabilities(self, source: ImageSource, scores: Sequence[ImageSource] = ()) -> np.ndarray:
+    def probabilities(self, sample: Sample) -> np.ndarray:
         """(N, K, C) what each first-order classifier says of each region."""
-        self.check(source)
-        check_score_count(self.score_count, len(scores))
-        for found in scores:
+        self.scaling.check(sample.image)
+        check_score_count(self.score_count, len(sample.external_scores))
+        for found in sample.external_scores:
             if found.shape[2] != len(self.classes):
                 raise InputError(
                     f"{found.name}: has {found.shape[2]} classes, not {', '.join(self.classes.names)}"
                 )
-        return score_regions(self.scorers, source, scores, self.field.tree)
+        return score_regions(self.scorers, sample, self.field.tree)
 
     def decode(self, probabilities: np.ndarray) -> np.ndarray:
         """(N,) one image's labels, as indices into the hierarchy."""
         return self.field.decode(self.field.evidence(probabilities[None]))[0]
 
-    def label(self, source: ImageSource, *, scores: Sequence[ImageSource] = ()) -> RegionLabelling:
+    def prepare(self, sample: Sample, cache: bool = False) -> Labeller:
+        """Label the image's regions. The labeller draws its mask from them."""
         tree, hierarchy = self.field.tree, self.field.hierarchy
-        probabilities = self.probabilities(source, scores)
+        probabilities = self.probabilities(sample)
         labels, by_class = self.decode(probabilities), probabilities.mean(axis=1)
         levels = [grid.tolist() for grid in tree.grids(np.array(hierarchy.names)[labels])]
 
@@ -80,7 +70,10 @@ class QuadtreeModel:
         # The loss lets one class speak for a region that holds several, so the labels alone may omit some.
         tagged = np.isin(1 + np.arange(hierarchy.class_count), [*labels, *leaves.flat]) | (by_class[0] > 0.5)
         tags = [self.classes.names[1 + index] for index in np.argsort(-by_class[0]) if tagged[index]]
+        regions = Regions(levels, tags)
         if self.outliner is None:
-            return RegionLabelling(levels, tags, PaintedRegions(self.classes, leaves))
-        cue = top_down_cue(leaves, tagged, source)
-        return RegionLabelling(levels, tags, OutlinedRegions(self.outliner, cue, tuple(scores)))
+            return PaintedRegions(
+                sample=sample, classes=self.classes, regions=regions, leaves=leaves, scaling=self.scaling
+            )
+        cue = top_down_cue(leaves, tagged, sample.image)
+        return replace(self.outliner.prepare(sample, cache), regions=regions, prior=cue)

@@ -13,7 +13,6 @@ import numpy as np
 
 from labelfield.annotations.dataset import Box, Dataset, Sample
 from labelfield.classes import UNLABELLED, Classes
-from labelfield.images.source import ImageSource
 from labelfield.images.tiles import cut_tiles
 from labelfield.models.mixture.model import PixelModel
 from labelfield.models.mixture.recipe import Recipe
@@ -32,31 +31,26 @@ _LEAST_BELIEF, _LEAST_SHARE = 0.15, 0.25
 
 
 def fit_outliner(
-    data: Dataset,
-    classes: Classes,
-    outside: Sequence[Sequence[ImageSource]],
-    recipe: Recipe,
-    rng: np.random.Generator,
+    data: Dataset, classes: Classes, recipe: Recipe, rng: np.random.Generator
 ) -> PixelModel | None:
     """A model of `classes` (the background, then the data's), or None if the boxes show no outline."""
     from labelfield.models.mixture.training import fit_pixel_model
 
     chosen = choose_images(data, min(_IMAGES_PER_CLASS * len(classes), _MOST_IMAGES), rng)
-    samples, outside = [data.samples[index] for index in chosen], [outside[index] for index in chosen]
+    samples = [data.samples[index] for index in chosen]
     seeds = [seed_mask(sample) for sample in samples]
     if len(set().union(*map(np.unique, seeds)) - {UNLABELLED}) < 2:
         notices.warning("The boxes leave no background to learn outlines from, so masks will show regions")
         return None
-    draft = fit_pixel_model(with_masks(samples, seeds, classes), replace(recipe, folds=1), rng, outside)
-    jobs = list(zip(samples, outside, strict=True))
-    masks = list(map_tasks(lambda job: _completed_mask(draft, *job), jobs, "Finding outlines"))
-    return fit_pixel_model(with_masks(samples, masks, classes), recipe, rng, outside)
+    draft = fit_pixel_model(with_masks(samples, seeds, classes), replace(recipe, folds=1), rng)
+    masks = list(map_tasks(partial(_completed_mask, draft), samples, "Finding outlines"))
+    return fit_pixel_model(with_masks(samples, masks, classes), recipe, rng)
 
 
 def with_masks(samples: Sequence[Sample], masks: Sequence[np.ndarray], classes: Classes) -> Dataset:
     """The samples' images, labelled by masks that may be coarser than they are."""
     labelled = (
-        Sample(sample.stem, sample.image, partial(stretch, mask, sample.image.shape))
+        replace(sample, mask=partial(stretch, mask, sample.image.shape), boxes=(), labelled=None)
         for sample, mask in zip(samples, masks, strict=True)
     )
     return Dataset(tuple(labelled), classes, "masks")
@@ -72,10 +66,10 @@ def seed_mask(sample: Sample) -> np.ndarray:
     return mask
 
 
-def _completed_mask(draft: PixelModel, sample: Sample, outside: Sequence[ImageSource]) -> np.ndarray:
+def _completed_mask(draft: PixelModel, sample: Sample) -> np.ndarray:
     """Give each pixel of a box to the likeliest class whose box it is in, or to the background."""
     mask, best = np.zeros(_mask_shape(sample), np.uint8), np.zeros(_mask_shape(sample), np.float32)
-    probabilities = _probabilities(draft, sample, outside)
+    probabilities = _probabilities(draft, sample)
     for box, inside in _back_to_front(sample):
         own, background = probabilities[*inside, 1 + box.label], probabilities[*inside, 0]
         belief = own / (own + background + 1e-12)
@@ -84,14 +78,15 @@ def _completed_mask(draft: PixelModel, sample: Sample, outside: Sequence[ImageSo
     return mask
 
 
-def _probabilities(draft: PixelModel, sample: Sample, outside: Sequence[ImageSource]) -> np.ndarray:
+def _probabilities(draft: PixelModel, sample: Sample) -> np.ndarray:
     """The draft's class probabilities at the pixels of the sample's mask."""
     shape, step = _mask_shape(sample), _step(sample)
     found = np.zeros((*shape, len(draft.classes)), np.float32)
-    for tile in cut_tiles(sample.image.grid, draft.tile_side, draft.tile_margin):
+    labeller = draft.prepare(sample, cache=True)
+    for tile in cut_tiles(sample.image.grid, labeller.tile_side, labeller.tile_margin):
         top, left, bottom, right = tile.core
         if any(box.x0 < right and left < box.x1 and box.y0 < bottom and top < box.y1 for box in sample.boxes):
-            _, shares = draft.label(sample.image, tile.window, scores=outside, probabilities=True, cache=True)
+            shares = labeller.label(tile.window, probabilities=True).probabilities
             assert shares is not None
             rows, columns = (slice(-(-a // step), -(-b // step)) for a, b in ((top, bottom), (left, right)))
             found[rows, columns] = shares[tile.core_in_window][-top % step :: step, -left % step :: step]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from labelfield.annotations.dataset import Dataset
 from labelfield.classes import Classes
 from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
-from labelfield.images.source import ImageSource
 from labelfield.models.mixture.recipe import Recipe
 from labelfield.models.quadtree.field import unlearned_field
 from labelfield.models.quadtree.first_order import (
@@ -35,13 +33,6 @@ _MOST_SCORES = 16_000_000
 """The weights are learned on as many images as have this many first-order scores."""
 
 
-class Boxed(NamedTuple):
-    """Images with boxes, and each one's outside scores."""
-
-    data: Dataset
-    outside: Sequence[Sequence[ImageSource]]
-
-
 @dataclass(frozen=True)
 class QuadtreeRecipe:
     tree: Quadtree
@@ -55,25 +46,25 @@ class QuadtreeRecipe:
 
 
 def fit_quadtree_model(
-    training: Boxed, validation: Boxed | None, recipe: QuadtreeRecipe, rng: np.random.Generator
+    data: Dataset, validation: Dataset | None, recipe: QuadtreeRecipe, rng: np.random.Generator
 ) -> QuadtreeModel:
-    data, outside = training
+    score_count = len(data.samples[0].external_scores)
     subsets = split_folds(data, _FOLDS, rng)
     by_learner = [learner.fit(data, recipe.tree, subsets, rng) for learner in recipe.learners]
     by_subset = [tuple(scorers[index] for scorers in by_learner) for index in range(len(subsets))]
     scorers = by_subset[0]
 
-    count = sum(len(scorer.names) for scorer in scorers) + len(POOLINGS) * len(outside[0])
+    count = sum(len(scorer.names) for scorer in scorers) + len(POOLINGS) * score_count
     field = unlearned_field(recipe.tree, recipe.hierarchy, count, logarithmic=recipe.logarithmic)
     limit = max(_MOST_SCORES // (len(recipe.tree) * count * len(recipe.hierarchy)), _FOLDS)
     # On the classifiers' own training images, the weights would learn to trust them too much.
-    scored = _score(training, [by_subset[index] for index in strangers(subsets)], recipe.tree, limit, rng)
-    checked = validation and _score(validation, [scorers] * len(validation.data), recipe.tree, limit, rng)
+    scored = _score(data, [by_subset[index] for index in strangers(subsets)], recipe.tree, limit, rng)
+    checked = _score(validation, [scorers] * len(validation), recipe.tree, limit, rng) if validation else None
     field, history = learn_weights(field, scored, checked, recipe.weights, rng)
 
     classes = mask_classes(data.classes)
-    outliner = fit_outliner(data, classes, outside, recipe.outlines, rng) if recipe.outlines else None
-    return QuadtreeModel(classes, recipe.scaling, scorers, len(outside[0]), field, history, outliner)
+    outliner = fit_outliner(data, classes, recipe.outlines, rng) if recipe.outlines else None
+    return QuadtreeModel(classes, recipe.scaling, scorers, score_count, field, history, outliner)
 
 
 def mask_classes(box_classes: Classes) -> Classes:
@@ -82,14 +73,13 @@ def mask_classes(box_classes: Classes) -> Classes:
 
 
 def _score(
-    images: Boxed, scorers: Sequence[Sequence[Scorer]], tree: Quadtree, limit: int, rng: np.random.Generator
+    data: Dataset, scorers: Sequence[Sequence[Scorer]], tree: Quadtree, limit: int, rng: np.random.Generator
 ) -> Scored:
     """Score at most `limit` of the images, each by its own `scorers`."""
-    data, outside = images
 
     def score(index: int) -> tuple[np.ndarray, np.ndarray]:
         sample = data.samples[index]
-        found = score_regions(scorers[index], sample.image, outside[index], tree)
+        found = score_regions(scorers[index], sample, tree)
         if found.shape[2] != len(data.classes):
             raise InputError(f"the classifiers score {found.shape[2]} classes, not {len(data.classes)}")
         return found, classes_present(tree.rectangles(sample.image.shape), sample.boxes, len(data.classes))
