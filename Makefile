@@ -18,5 +18,5 @@ test: .venv/dev
 	touch $@
 
 .venv/dev: .venv/core
-	$(BIN)/pip install -q -e ".[dev,geo,cluster,napari]"
+	$(BIN)/pip install -q -e ".[dev,geo,volumes,cluster,napari]"
 	touch $@
