@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import labelfield
+from benchmarks.harness.tables import print_header, print_row
 from labelfield.classes import UNLABELLED
 from labelfield.pipeline.tiled import label_image
 
@@ -20,13 +21,13 @@ def filled_boxes(sample):
     return mask
 
 
-def print_row(title, masks, names, test):
+def print_ious(title, masks, names, test):
     truth = np.concatenate([sample.read_mask().ravel() for sample in test.samples])
     found = np.concatenate([mask.ravel() for mask in masks])[truth != UNLABELLED]
     truth = truth[truth != UNLABELLED]
     pairs = [(truth == test.classes.names.index(name), found == names.index(name)) for name in names[1:]]
     ious = [100 * np.sum(true & said) / np.sum(true | said) for true, said in pairs]
-    print(f"| {title} | {' | '.join(f'{iou:.1f}' for iou in ious)} | {np.mean(ious):.1f} |", flush=True)
+    print_row(title, *(f"{iou:.1f}" for iou in [*ious, np.mean(ious)]))
 
 
 def main():
@@ -41,8 +42,8 @@ def main():
 
     labeler = labelfield.RegionLabeler(features=arguments.features).fit(train)
     names = labeler.classes_
-    print(f"Training took {time.process_time():.0f} s of CPU\n")
-    print(f"| IoU on test | {' | '.join(names[1:])} | mean |\n{'|---' * (1 + len(names))}|")
+    print(f"Training took {time.process_time():.0f} s of CPU")
+    print_header("IoU on test", *names[1:], "mean")
     filled = labelfield.Segmenter(features=arguments.features, contexts=1).fit(
         [sample.image for sample in train.samples], list(map(filled_boxes, train.samples)), classes=names
     )
@@ -54,11 +55,11 @@ def main():
     def alone(outliner):
         return [label_image(outliner, image).labels for image in images]
 
-    print_row("Masks from boxes", with_tree(labeler.model_.outliner), names, test)
-    print_row("without the tree's cue", alone(labeler.model_.outliner), names, test)
-    print_row("Trained on filled boxes", with_tree(filled.model_), names, test)
-    print_row("without the tree's cue", alone(filled.model_), names, test)
-    print_row("The finest regions, painted", with_tree(None), names, test)
+    print_ious("Masks from boxes", with_tree(labeler.model_.outliner), names, test)
+    print_ious("without the tree's cue", alone(labeler.model_.outliner), names, test)
+    print_ious("Trained on filled boxes", with_tree(filled.model_), names, test)
+    print_ious("without the tree's cue", alone(filled.model_), names, test)
+    print_ious("The finest regions, painted", with_tree(None), names, test)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from he2006_baselines import fit_pixel_classifier, pair_score, tune_mean_shift
 
+from benchmarks.harness.tables import print_header, print_row
+from benchmarks.papers.he2006_baselines import fit_pixel_classifier, pair_score, tune_mean_shift
 from labelfield.annotations.loading import load_dataset
 from labelfield.classes import UNLABELLED
 from labelfield.estimators.presets import PRESETS
@@ -126,15 +127,14 @@ def print_table(name, given, random):
             return ""
         return f"{np.mean(values):.1f}" + (f" ± {np.std(values, ddof=1):.1f}" if len(values) > 1 else "")
 
-    print(f"\n| {name} | accuracy, {len(random)} splits | pairs | accuracy, given split | pairs |")
-    print("|---" * 5 + "|")
+    print_header(name, f"accuracy, {len(random)} splits", "pairs", "accuracy, given split", "pairs")
     for row in given:
         cells = [
             cell([split[row][metric] for split in splits])
             for splits in (random, [given])
             for metric in (0, 1)
         ]
-        print("|", " | ".join([row, *cells]), "|", flush=True)
+        print_row(row, *cells)
 
 
 def main():

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import labelfield
+from benchmarks.harness.tables import print_header, print_row
 from labelfield.models.quadtree.field import unlearned_field
 from labelfield.models.quadtree.loss import classes_present, evaluate_labels, level_scores, right_labels
 from labelfield.runtime.tasks import map_tasks
@@ -70,9 +71,9 @@ def with_error(values, digits=3):
 
 
 def print_table(title, columns, rows):
-    print(f"\n{title}\n\n| | {' | '.join(columns)} |\n{'|---' * (1 + len(columns))}|")
+    print_header("", *columns, title=title)
     for name, cells in rows.items():
-        print(f"| {name} | {' | '.join(cells)} |")
+        print_row(name, *cells)
 
 
 def main():

@@ -1,6 +1,6 @@
-"""PGMax's side of loopy.py, run by an interpreter that has pgmax 0.6.1 and jax 0.4.30.
+"""PGMax's side of speed/loopy.py, run by an interpreter that has pgmax 0.6.1 and jax 0.4.30.
 
-usage: loopy_pgmax.py PROBLEM.npz RESULT.npz
+usage: pgmax_loopy.py PROBLEM.npz RESULT.npz
 """
 
 import sys

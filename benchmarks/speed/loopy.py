@@ -5,14 +5,13 @@ probabilities follow its contrast. Our time includes checking the input and layi
 """
 
 import argparse
-import subprocess
-import tempfile
 import timeit
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from benchmarks.peers.pgmax_process import INTERPRETER_HELP, run_pgmax
 from labelfield.features.quadrature import lab_colours
 from labelfield.inference import loopy_marginals
 from labelfield.regions.graph import adjacency
@@ -37,20 +36,12 @@ def make_problem(lab, superpixels, labels):
     }
 
 
-def run_pgmax(python, problem):
-    with tempfile.TemporaryDirectory() as folder:
-        given, returned = Path(folder, "problem.npz"), Path(folder, "result.npz")
-        np.savez(given, sweeps=SWEEPS, **problem)
-        subprocess.run([python, Path(__file__).with_name("loopy_pgmax.py"), given, returned], check=True)
-        with np.load(returned) as result:
-            return result["marginals"], float(result["seconds"])
-
-
 def compare(python, problem):
     def ours(sweeps=SWEEPS):
         return loopy_marginals(**problem, max_iter=sweeps, tol=0)
 
-    theirs, their_seconds = run_pgmax(python, problem)
+    result = run_pgmax(python, "loopy", sweeps=SWEEPS, **problem)
+    theirs, their_seconds = result["marginals"], result["seconds"]
     marginals = ours()
     seconds = min(timeit.repeat(ours, number=1, repeat=30))
     print(
@@ -64,7 +55,7 @@ def compare(python, problem):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets; a CamVid picture is used")
-    parser.add_argument("python", help="an interpreter with pgmax==0.6.1 and jax==0.4.30")
+    parser.add_argument("python", help=INTERPRETER_HELP)
     arguments = parser.parse_args()
     picture = Image.open(min((arguments.data / "camvid/train/images").iterdir()))
     lab = lab_colours(np.asarray(picture.convert("RGB")))

@@ -1,6 +1,6 @@
 """How labelfield scales with the size of an image, the number of images and the number of threads.
 
-    python benchmarks/scale.py DATA/naip [--parts memory training threads seams] [--side 20000]
+    python -m benchmarks.speed.scale DATA/naip [--parts memory training threads seams] [--side 20000]
 
 The data set has train/ and test/ splits of square GeoTIFF tiles. Each part prints a line of JSON. Times and
 peak memory are those of whole commands, on Linux or macOS; "net" figures leave out the fixed cost of
@@ -18,7 +18,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from mosaic import Tiles
+
+from benchmarks.speed.mosaic import Tiles
 
 _REFERENCE_SIDE = 2000
 _SEAM_REACH = 4

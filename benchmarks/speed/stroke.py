@@ -5,19 +5,21 @@ window, so without a screen use `xvfb-run`. The peer's leaves out its imports an
 """
 
 import argparse
-import json
 import os
 import statistics
-import subprocess
-import tempfile
 import time
-from pathlib import Path
 
 import napari
 import numpy as np
 from PIL import Image
 from qtpy.QtCore import QEventLoop, QTimer
-from skimage import data, draw
+from skimage import draw
+from skimage.data import astronaut
+
+from benchmarks.harness.scratch import scratch_folder
+from benchmarks.harness.sets import DataSet
+from benchmarks.harness.strokes import write_masks
+from benchmarks.peers.classifiers import dino
 
 CLASSES = ["backdrop", "suit", "skin", "hair", "helmet"]
 # Each is a class and the two ends (row, column) of a line.
@@ -56,7 +58,7 @@ def wait_until(is_done):
 def time_plugin(cache):
     """The strokes at the end, and the median seconds from a stroke to its prediction."""
     viewer = napari.Viewer()
-    viewer.add_image(data.astronaut(), name="astronaut")
+    viewer.add_image(astronaut(), name="astronaut")
     _, panel = viewer.window.add_plugin_dock_widget("labelfield", "Paint and train")
     panel.classes.set_names(CLASSES)
     strokes = viewer.layers["astronaut strokes"]
@@ -77,31 +79,28 @@ def time_plugin(cache):
     return strokes.data, statistics.median(seconds)
 
 
-def time_peer(python, script, strokes, folder):
-    mask = strokes - np.uint8(1)
-    places = {"train/images": data.astronaut(), "test/images": data.astronaut()}
-    for place, pixels in (places | {"train/masks": mask, "test/masks": mask}).items():
-        (folder / place).mkdir(parents=True)
-        Image.fromarray(pixels).save(folder / place / "astronaut.png")
-    found = json.loads(subprocess.check_output([python, script, "dino", folder]).splitlines()[-1])
-    print(f"dino peer: {found['train_s']} s to train, {found['predict_s']} s to predict")
-    return found["train_s"] + found["predict_s"]
+def time_peer(strokes):
+    data = DataSet(scratch_folder())
+    (data.folder / "train/images").mkdir(parents=True)
+    (data.folder / "classes.txt").write_text("\n".join(CLASSES))
+    Image.fromarray(astronaut()).save(image := data.folder / "train/images/astronaut.png")
+    labels, peer = write_masks({image: strokes - np.uint8(1)}, data.training_masks), dino(data)
+    start = time.perf_counter()
+    peer.train(labels)
+    peer.label([image])
+    return time.perf_counter() - start
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "peers", nargs="?", help="the script that runs the peers; without it, only we are timed"
-    )
-    parser.add_argument("python", nargs="?", default="python", help="an interpreter that can run that script")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        os.environ["LABELFIELD_CACHE"] = str(cache := Path(name, "cache"))
-        strokes, ours = time_plugin(cache)
-        print(f"median update: {ours:.2f} s")
-        if arguments.peers:
-            theirs = time_peer(arguments.python, arguments.peers, strokes, Path(name, "data"))
-            print(f"{theirs / ours:.1f}x sooner than the peer")
+    parser.add_argument("--alone", action="store_true", help="leave out the peer")
+    alone = parser.parse_args().alone
+    os.environ["LABELFIELD_CACHE"] = str(cache := scratch_folder())
+    strokes, ours = time_plugin(cache)
+    print(f"median update: {ours:.2f} s")
+    if not alone:
+        theirs = time_peer(strokes)
+        print(f"the dino peer: {theirs:.1f} s to train and predict, {theirs / ours:.1f}x as long")
 
 
 if __name__ == "__main__":

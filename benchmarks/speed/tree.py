@@ -5,13 +5,11 @@ sweeps that are exact, and the whole batch in one compiled call. Our time includ
 """
 
 import argparse
-import subprocess
-import tempfile
 import timeit
-from pathlib import Path
 
 import numpy as np
 
+from benchmarks.peers.pgmax_process import INTERPRETER_HELP, run_pgmax
 from labelfield.inference.tree import max_sum
 from labelfield.models.quadtree.hierarchy import build_hierarchy
 from labelfield.regions.quadtree import Quadtree
@@ -21,7 +19,7 @@ TREES = 256
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("python", help="an interpreter with pgmax==0.6.1 and jax==0.4.30")
+    parser.add_argument("python", help=INTERPRETER_HELP)
     python = parser.parse_args().python
     rng, tree, hierarchy = np.random.default_rng(0), Quadtree(), build_hierarchy(list(map(str, range(20))))
     unary, agreement = rng.standard_normal((2, TREES, len(tree), len(hierarchy)), np.float32)
@@ -33,11 +31,7 @@ def main():
         "narrower": hierarchy.narrower,
     }
 
-    with tempfile.TemporaryDirectory() as folder:
-        given, returned = Path(folder, "problem.npz"), Path(folder, "result.npz")
-        np.savez(given, sweeps=2 * (tree.depth - 1), **problem)
-        subprocess.run([python, Path(__file__).with_name("tree_pgmax.py"), given, returned], check=True)
-        theirs = dict(np.load(returned))
+    theirs = run_pgmax(python, "tree", sweeps=2 * (tree.depth - 1), **problem)
     labels = max_sum(**problem)
     seconds = min(timeit.repeat(lambda: max_sum(**problem), number=1, repeat=200))
     print("| trees | ours, µs a tree | PGMax, µs a tree | ratio | equal labels |\n" + "|---" * 5 + "|")

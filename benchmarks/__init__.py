@@ -1,0 +1,1 @@
+"""Measurements of labelfield beside its peers. README.md says how to run them."""

@@ -1,0 +1,1 @@
+"""Time and memory: kernels, start-up, large inputs and the napari plugin."""
