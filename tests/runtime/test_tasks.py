@@ -52,8 +52,8 @@ def test_libraries_are_limited_and_then_restored():
         with workers(2):
             assert list(map_tasks(native_threads, range(4))) == [{1}] * 4
             assert native_threads() == {1}
+            assert sys.meta_path == finders
         assert native_threads() == {3}
-    assert sys.meta_path == finders
     cv2.setNumThreads(before)
 
 
@@ -68,14 +68,15 @@ def test_any_thread_can_limit_libraries():
     assert threadpool_info() == before
 
 
-def test_a_library_imported_inside_the_block_is_limited_too():
+def test_a_library_imported_inside_the_block_is_limited_from_the_next_task():
     script = """
 import labelfield, threadpoolctl
-def threads():
+from labelfield.runtime.tasks import map_tasks
+def threads(_=None):
     print(max(cv2.getNumThreads(), *(library["num_threads"] for library in threadpoolctl.threadpool_info())))
 with labelfield.workers():
     import scipy.linalg, cv2
-    threads()
+    list(map_tasks(threads, [0]))
 threads()
 """
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "2", "OPENCV_FOR_THREADS_NUM": "2"}

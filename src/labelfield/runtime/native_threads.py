@@ -8,9 +8,6 @@ from functools import partial
 
 from threadpoolctl import LibController, ThreadpoolController
 
-# By the time that one of these is imported, its package has loaded a library with threads of its own.
-_AFTER_LOADING = ("scipy.linalg._", "cv2.")
-
 
 class _Libraries:
     """BLAS and OpenCV have one setting for the process, so it is held until its last user leaves."""
@@ -27,24 +24,13 @@ class _Libraries:
         with self._lock:
             self._limit_loaded()
             self._users += 1
-            if self._users == 1:
-                sys.meta_path = [self, *sys.meta_path]
             return self._controllers
 
     def release(self) -> None:
         with self._lock:
             self._users -= 1
-            if self._users == 0:
-                sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
-                while self._restorers:
-                    self._restorers.popitem()[1]()
-
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        """Watch imports while held, finding nothing, to limit a library that is imported in mid-task."""
-        if name.startswith(_AFTER_LOADING):
-            with self._lock:
-                if self._users:
-                    self._limit_loaded()
+            while self._restorers and not self._users:
+                self._restorers.popitem()[1]()
 
     def _limit_loaded(self) -> None:
         if len(sys.modules) != self._modules_at_scan:  # A scan is slow, and only imports load libraries.
@@ -75,7 +61,7 @@ def _set_threads(library: LibController, threads: int) -> None:
 
 @contextmanager
 def single_threaded_libraries() -> Iterator[None]:
-    """Cheap to enter, from any thread and at any depth."""
+    """Limit the libraries that are loaded by now. It is cheap, so every task enters it again."""
     # OpenMP, and some builds of BLAS, keep a setting for each thread.
     counts = [(library, library.get_num_threads()) for library in _libraries.hold()]
     unlimited = [(library, threads) for library, threads in counts if threads != 1]
