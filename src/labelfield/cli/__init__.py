@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 
@@ -40,9 +41,20 @@ def main() -> None:
     # Imports make many objects and no garbage. Searching them, then and at exit, slows a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # A name that the terminal's encoding lacks is printed as an escape, as stderr does it.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
-    except (InputError, OSError) as error:
-        for line in with_flags(str(error)).splitlines():
+    except (InputError, OSError, MemoryError) as error:
+        for line in with_flags(_explained(error)).splitlines():
             print(f"error: {line}", file=sys.stderr)
         sys.exit(2)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"out of memory ({error})" if str(error) else "out of memory"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)

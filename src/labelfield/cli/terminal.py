@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager
 from labelfield.errors import with_flags
 from labelfield.runtime.progress import compilations, notices, watching
 
+_QUICK_KERNELS = 4
+
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -16,15 +18,15 @@ class _Notices(logging.Handler):
 
 
 class _Compilations(logging.Handler):
-    """Says once why the run is slow, and counts the kernels on the bar."""
+    """Says once why the run is slow, if it compiles enough to be, and counts the kernels on the bar."""
 
     def __init__(self, bar: "_Bar | None") -> None:
         super().__init__()
         self._bar, self._count = bar, 0
 
     def emit(self, record: logging.LogRecord) -> None:
-        if not self._count:
-            notices.info("Compiling for this processor: about 10 seconds, on first use only")
+        if self._count == _QUICK_KERNELS:
+            notices.info("Compiling code that has not run on this computer before; it is kept for next time")
         self._count += 1
         if self._bar:
             self._bar.remark(f"compiling kernel {self._count}, {record.getMessage()}")
@@ -76,6 +78,10 @@ def reporting() -> Iterator[None]:
             stack.callback(logger.removeHandler, handler)
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(level)
+        # Dask logs a traceback for each failure of a cluster, which is then reported in one line.
+        dask_log = logging.getLogger("distributed.client")
+        stack.callback(setattr, dask_log, "disabled", dask_log.disabled)
+        dask_log.disabled = True
         if bar:
             stack.callback(bar.close)
             stack.enter_context(watching(bar))

@@ -2,10 +2,12 @@
 
 import pickle
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from typing import Any
 
-from labelfield.errors import InputError
+from labelfield.errors import InputError, option
 from labelfield.runtime.progress import notices
 
 _CONNECT_SECONDS = 10
@@ -19,12 +21,14 @@ class Cluster:
         try:
             from distributed import Client
         except ImportError as error:
-            raise InputError("--scheduler needs Dask: pip install 'labelfield[cluster]'") from error
+            raise InputError(
+                f"{option('scheduler')} needs Dask: pip install 'labelfield[cluster]'"
+            ) from error
         try:
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"{address}: no Dask scheduler answers there ({error})") from error
-        self._threads, self._counted_at = 0, -float("inf")
+        self._address, self._threads, self._counted_at = address, 0, -float("inf")
         if not self._client.nthreads():
             notices.warning("%s has no workers yet: waiting for one", address)
 
@@ -40,6 +44,23 @@ class Cluster:
         sent = self._client.submit(pickle.loads, pickle.dumps(task))
         # Items travel as bytes because Dask would search them for keys and rebuild their tuples.
         return lambda item: self._client.submit(_apply, sent, pickle.dumps(item), pure=False)
+
+    @contextmanager
+    def reporting_loss(self) -> Iterator[None]:
+        """Raise `ConnectionError` in place of whatever Dask raises when the cluster fails."""
+        from distributed import KilledWorker
+        from distributed.comm import CommClosedError
+
+        try:
+            yield
+        except KilledWorker as error:
+            raise ConnectionError(
+                f"{self._address}: every worker that ran one of the tasks died; they may need more memory"
+            ) from error
+        except Exception as error:
+            if self._client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
+                raise
+            raise ConnectionError(f"{self._address}: the connection to the scheduler was lost") from error
 
     def close(self) -> None:
         self._client.close()

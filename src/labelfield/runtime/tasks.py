@@ -58,7 +58,7 @@ def map_tasks(
     """
     cluster, jobs = _cluster.get(), job_count()
     if portable and cluster is not None:
-        results = _in_order(cluster.submitter(partial(_run, task, 1)), items, cluster.thread_count)
+        results = _on_cluster(task, items, cluster)
     elif min(jobs, len(items)) > 1:
         results = _on_threads(task, items, jobs)
     else:
@@ -80,6 +80,11 @@ def _run(task: Callable[[Item], Result], jobs: int, item: Item) -> Result:
 def _on_threads(task: Callable[[Item], Result], items: Sequence[Item], jobs: int) -> Generator[Result]:
     with ThreadPoolExecutor(jobs) as pool:
         yield from _in_order(lambda item: pool.submit(_run, task, 1, item), items, lambda: jobs)
+
+
+def _on_cluster(task: Callable[[Item], Result], items: Sequence[Item], cluster: Cluster) -> Generator[Result]:
+    with cluster.reporting_loss():
+        yield from _in_order(cluster.submitter(partial(_run, task, 1)), items, cluster.thread_count)
 
 
 def _in_order(
