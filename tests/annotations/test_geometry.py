@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.path import Path as Outline
 
-from labelfield.annotations.geometry import Polygon, Runs, pixel_bounds, stroke
+from labelfield.annotations.shapes.geometry import Polygon, Runs, pixel_bounds, stroke
 from labelfield.images.tiles import Window, cut_tiles
 
 WHOLE = Window(0, 0, 40, 50)

@@ -5,10 +5,10 @@ import pytest
 from labelled_files import named, photo, stripe_names, stripes, write
 
 from labelfield import InputError, load_dataset
+from labelfield.annotations.class_matching import match_classes
 from labelfield.annotations.dataset import Box
 from labelfield.annotations.export import export_dataset
 from labelfield.annotations.loading import as_dataset
-from labelfield.annotations.matching import match_classes
 from labelfield.classes import Classes
 
 MASK, GREY = stripes(0, 2, 255), photo()[..., 0]

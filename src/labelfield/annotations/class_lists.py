@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from labelfield.annotations.files.index import FileIndex, enclosing_folders
 from labelfield.annotations.options import parse_value
-from labelfield.annotations.survey import Survey, enclosing_folders
 from labelfield.annotations.text import read_lines, read_text
 from labelfield.classes import BACKGROUND, ERASER_NAME, IGNORE_NAME, Colour, clean_name
 from labelfield.errors import InputError
@@ -30,22 +30,22 @@ class ClassList(NamedTuple):
         return [entry.name for entry in self.entries]
 
 
-def find_class_list(survey: Survey, label: Path) -> ClassList | None:
+def find_class_list(index: FileIndex, label: Path) -> ClassList | None:
     """The list nearest to a label file: beside it or in a folder around it, up to the data set's root."""
-    folders = list(label.parents[: len(survey.folders(label)) + 1])
+    folders = list(label.parents[: len(index.folders(label)) + 1])
     folders += enclosing_folders(folders[-1], roles=("masks", "images", "split"))[1:]
-    if survey.is_apart:
-        images = survey.image_root if survey.image_root.is_dir() else survey.image_root.parent
+    if index.is_apart:
+        images = index.image_root if index.image_root.is_dir() else index.image_root.parent
         folders += enclosing_folders(images, roles=("images", "split"))
     for folder in folders:
         files = {file.name.lower(): file for file in folder.iterdir()}
         for name, parse in _PARSERS.items():
             if name in files:
                 listed = None
-                with survey.findings.reading(files[name]):
+                with index.diagnostics.reading(files[name]):
                     listed = parse(files[name])
                 if listed and not listed.entries:
-                    survey.findings.skip("class lists that are empty", str(files[name]))
+                    index.diagnostics.skip("class lists that are empty", str(files[name]))
                     continue
                 return listed
     return None

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 import numpy as np
 
 from labelfield.annotations.dataset import Dataset, Sample
-from labelfield.annotations.geometry import pixel_bounds
+from labelfield.annotations.shapes.geometry import pixel_bounds
 from labelfield.classes import Classes
 from labelfield.errors import InputError
 from labelfield.images.source import DerivedSource, Stack

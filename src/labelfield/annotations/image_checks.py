@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from labelfield.annotations.dataset import MaskReader, Sample
-from labelfield.annotations.findings import Findings
+from labelfield.annotations.diagnostics import Diagnostics
 from labelfield.classes import UNLABELLED
 from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Window
@@ -44,7 +44,7 @@ def finish_samples(samples: Sequence[Sample]) -> tuple[Sample, ...]:
     )
 
 
-def with_equal_bands(images: list[ImageSource], findings: Findings) -> list[ImageSource]:
+def with_equal_bands(images: list[ImageSource], diagnostics: Diagnostics) -> list[ImageSource]:
     """The images read with one number of bands. Any that cannot be is a problem."""
     counts = [bands for bands, _ in Counter(image.shape[2] for image in images).most_common()]
     if len(counts) <= 1:
@@ -53,14 +53,16 @@ def with_equal_bands(images: list[ImageSource], findings: Findings) -> list[Imag
         converted = [with_bands(image, bands) for image in images]
         if all(image.shape[2] == bands for image in converted):
             changed = sum(image.shape[2] != bands for image in images)
-            findings.decide(
+            diagnostics.decide(
                 f"grey JPEGs or images with alpha are read with {bands} bands, like the rest: {changed}"
             )
             return converted
     usual = next(image for image in images if image.shape[2] == counts[0])
     for image in images:
         if with_bands(image, counts[0]).shape[2] != counts[0]:
-            findings.problem(image.name, f"it has {image.shape[2]} bands, but {usual.name} has {counts[0]}")
+            diagnostics.problem(
+                image.name, f"it has {image.shape[2]} bands, but {usual.name} has {counts[0]}"
+            )
     return images
 
 

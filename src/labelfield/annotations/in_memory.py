@@ -11,11 +11,11 @@ import numpy as np
 
 from labelfield.annotations.class_lists import ClassList, Entry
 from labelfield.annotations.dataset import Box, Dataset, Sample
-from labelfield.annotations.findings import Findings, some
+from labelfield.annotations.diagnostics import Diagnostics, some
+from labelfield.annotations.files.naming import natural_order
 from labelfield.annotations.image_checks import check_whole, finish_samples, size_of, with_equal_bands
-from labelfield.annotations.mask_classes import classify
-from labelfield.annotations.mask_scan import Scan, scan_mask
-from labelfield.annotations.naming import natural_order
+from labelfield.annotations.masks.classes import classify
+from labelfield.annotations.masks.scan import MaskScan, scan_mask
 from labelfield.annotations.options import Kind, Options
 from labelfield.classes import MAX_CLASSES, UNLABELLED, Classes, clean_name
 from labelfield.errors import InputError
@@ -40,13 +40,13 @@ def as_classes(classes: Classes | Sequence[str]) -> Classes:
 
 def from_lists(images: Any, labels: Any, kind: Kind, classes: Classes | None) -> Dataset:
     images, labels = _as_lists(images, labels, kind)
-    findings = Findings()
-    opened = list(map_tasks(partial(_open, findings), list(enumerate(images))))
-    sources = with_equal_bands([image for image in opened if image], findings)
-    findings.stop_if_problems()
+    diagnostics = Diagnostics()
+    opened = list(map_tasks(partial(_open, diagnostics), list(enumerate(images))))
+    sources = with_equal_bands([image for image in opened if image], diagnostics)
+    diagnostics.stop_if_problems()
     stems = [image.path.stem if image.path else str(index) for index, image in enumerate(sources)]
     read = _with_masks if kind == "masks" else _with_boxes
-    classes, samples = read(stems, sources, labels, classes, findings)
+    classes, samples = read(stems, sources, labels, classes, diagnostics)
     return Dataset(finish_samples(samples), classes, kind)
 
 
@@ -66,9 +66,9 @@ def _as_lists(images: Any, labels: Any, kind: Kind) -> tuple[list[Any], list[Any
     return list(images), list(labels)
 
 
-def _open(findings: Findings, numbered: tuple[int, Any]) -> ImageSource | None:
+def _open(diagnostics: Diagnostics, numbered: tuple[int, Any]) -> ImageSource | None:
     name = f"image {numbered[0]}"
-    with findings.reading(name):
+    with diagnostics.reading(name):
         image = open_image(numbered[1], name)
         check_whole(image)
         return image
@@ -76,11 +76,15 @@ def _open(findings: Findings, numbered: tuple[int, Any]) -> ImageSource | None:
 
 
 def _with_masks(
-    stems: list[str], images: list[ImageSource], masks: list[Any], classes: Classes | None, findings: Findings
+    stems: list[str],
+    images: list[ImageSource],
+    masks: list[Any],
+    classes: Classes | None,
+    diagnostics: Diagnostics,
 ) -> tuple[Classes, list[Sample]]:
-    def scan(index: int) -> Scan | None:
+    def scan(index: int) -> MaskScan | None:
         mask, name = masks[index], f"mask {index}"
-        with findings.reading(name):
+        with diagnostics.reading(name):
             if np.ma.is_masked(mask):
                 mask = np.where(mask.mask, np.uint8(UNLABELLED), mask.data)
             is_file = isinstance(mask, str | os.PathLike | ImageSource)
@@ -91,27 +95,27 @@ def _with_masks(
         return None
 
     scans = list(filter(None, map_tasks(scan, range(len(masks)))))
-    findings.stop_if_problems()
+    diagnostics.stop_if_problems()
     if all(scan.source.path for scan in scans):
-        classes, labels = _classify_files(scans, classes, findings)
+        classes, labels = _classify_files(scans, classes, diagnostics)
     else:
-        classes = _check_indices(scans, classes, findings)
+        classes = _check_indices(scans, classes, diagnostics)
         labels = [{key: key for key in scan.keys} for scan in scans]
-    samples = list(map(Scan.sample, scans, stems, images, labels))
+    samples = list(map(MaskScan.sample, scans, stems, images, labels))
     if all(sample.labelled == () for sample in samples):
         raise InputError(f"the masks hold no labels: every pixel is {UNLABELLED}")
     return classes, samples
 
 
 def _classify_files(
-    scans: list[Scan], classes: Classes | None, findings: Findings
+    scans: list[MaskScan], classes: Classes | None, diagnostics: Diagnostics
 ) -> tuple[Classes, list[dict[int, int]]]:
     """Mask files follow the same rules as in a folder."""
     if classes is None:
-        return classify(scans, None, Options(), findings)
+        return classify(scans, None, Options(), diagnostics)
     values, colours = classes.values or range(len(classes)), classes.colours or [None] * len(classes)
     listed = ClassList("the model", tuple(map(Entry, classes.names, values, colours)))
-    found, labels = classify(scans, listed, Options(), findings)
+    found, labels = classify(scans, listed, Options(), diagnostics)
     if found.names != classes.names:
         raise InputError(
             f"the masks hold {some(found.names)}, which cannot be paired with {some(classes.names)}"
@@ -119,7 +123,7 @@ def _classify_files(
     return classes, labels
 
 
-def _check_indices(scans: list[Scan], classes: Classes | None, findings: Findings) -> Classes:
+def _check_indices(scans: list[MaskScan], classes: Classes | None, diagnostics: Diagnostics) -> Classes:
     """An array's values are class indices as they stand, so that predictions come back in its terms."""
     count = MAX_CLASSES if classes is None else len(classes)
     for scan in scans:
@@ -127,24 +131,28 @@ def _check_indices(scans: list[Scan], classes: Classes | None, findings: Finding
             cause = (
                 f"it holds {some(wrong)}; classes go from 0 to {count - 1}, and {UNLABELLED} is unlabelled"
             )
-            findings.problem(scan.source.name, cause)
+            diagnostics.problem(scan.source.name, cause)
     keys = {key for scan in scans for key in scan.keys}
     if classes is None and keys == {0, UNLABELLED}:
-        findings.problem(
+        diagnostics.problem(
             "masks", f"{UNLABELLED} means unlabelled, which leaves one class; for two, give mask > 0"
         )
-    findings.stop_if_problems()
+    diagnostics.stop_if_problems()
     return classes or Classes(tuple(map(str, range(max(keys - {UNLABELLED}, default=0) + 1))))
 
 
 def _with_boxes(
-    stems: list[str], images: list[ImageSource], boxes: list[Any], classes: Classes | None, findings: Findings
+    stems: list[str],
+    images: list[ImageSource],
+    boxes: list[Any],
+    classes: Classes | None,
+    diagnostics: Diagnostics,
 ) -> tuple[Classes, list[Sample]]:
     parsed = []
     for image, given in zip(images, boxes, strict=True):
-        with findings.reading(f"boxes of {image.name}"):
+        with diagnostics.reading(f"boxes of {image.name}"):
             parsed.append([_parse_box(box, image) for box in given])
-    findings.stop_if_problems()
+    diagnostics.stop_if_problems()
     used = {label for rows in parsed for label, _ in rows}
     classes = classes or _box_classes(used)
     index_of: dict[str | int, int] = {

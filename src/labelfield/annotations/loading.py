@@ -6,19 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from labelfield.annotations.class_matching import match_classes
 from labelfield.annotations.dataset import Dataset
+from labelfield.annotations.files.index import JPEG_SUFFIXES, FileIndex
+from labelfield.annotations.files.json_files import check_other_json
 from labelfield.annotations.formats import coco, label_studio, labelme, mask_folders, vector, voc, yolo
 from labelfield.annotations.image_checks import finish_samples
 from labelfield.annotations.in_memory import as_classes, from_lists
-from labelfield.annotations.json_files import check_other_json
-from labelfield.annotations.matching import match_classes
 from labelfield.annotations.options import Format, Kind, Options
-from labelfield.annotations.survey import JPEG_SUFFIXES, Survey
 from labelfield.classes import Classes
 from labelfield.errors import InputError
 from labelfield.runtime.progress import notices
 
-# Each has find(survey) and read(survey, files). Where data holds several, the first is read.
+# Each has find(index) and read(index, files). Where data holds several, the first is read.
 _READERS: dict[Format, Any] = {
     "masks": mask_folders,
     "coco": coco,
@@ -82,42 +82,42 @@ def as_dataset(
 
 def read_dataset(path: Path, options: Options) -> Dataset:
     """`load_dataset`, without the log."""
-    survey = Survey(path, options)
-    findings = survey.findings
-    with findings.collecting(path):
-        name, files = _recognise(survey)
-        dataset: Dataset = _READERS[name].read(survey, files)
-    findings.stop_if_problems()
+    index = FileIndex(path, options)
+    diagnostics = index.diagnostics
+    with diagnostics.collecting(path):
+        name, files = _recognise(index)
+        dataset: Dataset = _READERS[name].read(index, files)
+    diagnostics.stop_if_problems()
     for sample in dataset.samples:
         if sample.labelled == ():
-            findings.skip("images with no labelled pixel", sample.stem)
+            diagnostics.skip("images with no labelled pixel", sample.stem)
     samples = finish_samples([sample for sample in dataset.samples if sample.labelled != ()])
     if not samples or not dataset.classes.names:
-        raise InputError(f"{survey.label_root}: no labels: everything in it is unlabelled or ignored")
+        raise InputError(f"{index.label_root}: no labels: everything in it is unlabelled or ignored")
     return replace(
-        dataset, samples=samples, format=name, decisions=findings.decisions, skipped=findings.skipped
+        dataset, samples=samples, format=name, decisions=diagnostics.decisions, skipped=diagnostics.skipped
     )
 
 
-def _recognise(survey: Survey) -> tuple[Format, list[Path]]:
-    options = survey.options
-    given = options.format or ("yolo" if survey.is_config else None)
+def _recognise(index: FileIndex) -> tuple[Format, list[Path]]:
+    options = index.options
+    given = options.format or ("yolo" if index.is_config else None)
     names: list[Format] = [given] if given else list(_READERS)
-    found = {name: files for name in names if (files := _READERS[name].find(survey)) or survey.is_config}
+    found = {name: files for name in names if (files := _READERS[name].find(index)) or index.is_config}
     masks = found.get("masks")
     # JPEGs beside annotation files are more likely copies of the photographs.
     if masks and (options.kind == "boxes" or all(mask.suffix.lower() in JPEG_SUFFIXES for mask in masks)):
         found["masks"] = found.pop("masks")
     name = next(iter(found), None)
     if name not in ("masks", "yolo", "voc"):
-        check_other_json(survey)
+        check_other_json(index)
     if name is None:
-        survey.findings.stop_if_problems()
-        present = {file.suffix.lower() for file in survey.label_files}
+        index.diagnostics.stop_if_problems()
+        present = {file.suffix.lower() for file in index.label_files}
         remedy = next((remedy for suffix, remedy in _REMEDIES.items() if suffix in present), _USUAL_REMEDY)
-        raise InputError(f"{survey.label_root}: no labels found (looked for {', '.join(names)}); {remedy}")
+        raise InputError(f"{index.label_root}: no labels found (looked for {', '.join(names)}); {remedy}")
     if name == "masks" and options.kind == "boxes":
-        raise InputError(f"{survey.label_root}: it holds masks, but boxes are needed")
+        raise InputError(f"{index.label_root}: it holds masks, but boxes are needed")
     for other in list(found)[1:]:
-        survey.findings.skip("labels in other formats, which --format would read", other)
+        index.diagnostics.skip("labels in other formats, which --format would read", other)
     return name, found[name]

@@ -10,7 +10,7 @@ from labelfield.cli.data_options import DataOptions, with_data_options
 from labelfield.cli.options import Data
 
 if TYPE_CHECKING:
-    from labelfield.annotations.census import Census
+    from labelfield.annotations.class_counts import ClassCounts
     from labelfield.annotations.dataset import Dataset
 
 
@@ -24,13 +24,13 @@ def inspect(
     reading: DataOptions,
 ) -> None:
     """Show a data set's format, splits and classes, and everything that is wrong with it."""
-    from labelfield.annotations.census import take_census
+    from labelfield.annotations.class_counts import count_classes
     from labelfield.annotations.export import export_dataset
     from labelfield.annotations.loading import read_dataset
     from labelfield.annotations.options import Options
 
     dataset = read_dataset(data, Options(**reading))
-    for line in [*_overview(dataset), "", *_class_table(dataset, take_census(dataset))]:
+    for line in [*_overview(dataset), "", *_class_table(dataset, count_classes(dataset))]:
         typer.echo(line.encode(errors="backslashreplace").decode())  # File names need not be valid text.
     if export is not None:
         export_dataset(dataset, export)
@@ -51,10 +51,10 @@ def _overview(dataset: "Dataset") -> Iterator[str]:
     yield from (f"skipped  {skipped}" for skipped in dataset.skipped)
 
 
-def _class_table(dataset: "Dataset", census: "Census") -> Iterator[str]:
-    total = int(census.amounts.sum())
+def _class_table(dataset: "Dataset", counts: "ClassCounts") -> Iterator[str]:
+    total = int(counts.amounts.sum())
     yield f"index  {'pixels' if dataset.kind == 'masks' else 'boxes':>14}   share  images  class"
-    for index, (name, amount, images) in enumerate(zip(dataset.classes.names, *census, strict=True)):
+    for index, (name, amount, images) in enumerate(zip(dataset.classes.names, *counts, strict=True)):
         yield f"{index:>5}  {amount:>14,}  {amount / max(total, 1):>6.1%}  {images:>6}  {name}"
     if dataset.kind == "masks":
         pixels = sum(sample.image.shape[0] * sample.image.shape[1] for sample in dataset.samples)

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from labelfield.annotations.dataset import Dataset
-from labelfield.annotations.drawings import Drawing, Shape, assemble, check_stated_size
-from labelfield.annotations.geometry import Runs, points, polygon, rectangle, rotated
-from labelfield.annotations.json_files import json_files
-from labelfield.annotations.naming import split_named
-from labelfield.annotations.splits import Choice, choose_split
-from labelfield.annotations.survey import Survey
+from labelfield.annotations.files.index import FileIndex
+from labelfield.annotations.files.json_files import json_files
+from labelfield.annotations.files.naming import split_named
+from labelfield.annotations.files.splits import ChosenSplit, choose_split
+from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble, check_stated_size
+from labelfield.annotations.shapes.geometry import Runs, points, polygon, rectangle, rotated
 from labelfield.annotations.text import read_json
 from labelfield.classes import clean_name
 from labelfield.images.source import ImageSource
@@ -19,28 +19,28 @@ from labelfield.images.source import ImageSource
 Record = dict[str, Any]
 
 
-def find(survey: Survey) -> list[Path]:
+def find(index: FileIndex) -> list[Path]:
     """COCO keeps captions and keypoints in files of their own, beside those of the instances."""
-    files = json_files(survey, "coco")
+    files = json_files(index, "coco")
     return [file for file in files if file.name.startswith("instances")] or files
 
 
-def read(survey: Survey, files: list[Path]) -> Dataset:
+def read(index: FileIndex, files: list[Path]) -> Dataset:
     def splits_of(file: Path) -> set[str]:
-        split = survey.folder_split(file) or split_named(file.stem)
-        return {split} if split and file != survey.label_root else set()
+        split = index.folder_split(file) or split_named(file.stem)
+        return {split} if split and file != index.label_root else set()
 
-    choice = choose_split(survey, [(file, splits_of(file)) for file in files])
+    choice = choose_split(index, [(file, splits_of(file)) for file in files])
     drawings: list[Drawing] = []
     declared: list[str] = []
     for file in choice.items:
-        with survey.findings.reading(file):
+        with index.diagnostics.reading(file):
             content = read_json(file)
             if not isinstance(content, dict):
                 raise ValueError("a COCO file is an object with images, annotations and categories")
-            drawings += _drawings(survey, file, content)
+            drawings += _drawings(index, file, content)
             declared += _declared(content)
-    return assemble(survey, Choice(drawings, choice.split, choice.splits), declared)
+    return assemble(index, ChosenSplit(drawings, choice.split, choice.splits), declared)
 
 
 def _declared(content: Record) -> list[str]:
@@ -59,7 +59,7 @@ def _declared(content: Record) -> list[str]:
     ]
 
 
-def _drawings(survey: Survey, file: Path, content: Record) -> list[Drawing]:
+def _drawings(index: FileIndex, file: Path, content: Record) -> list[Drawing]:
     names = {key: clean_name(category["name"]) for key, category in _by_id(content, "categories").items()}
     images, annotations_of = _by_id(content, "images"), defaultdict(list)
     for annotation in content["annotations"]:
@@ -67,7 +67,7 @@ def _drawings(survey: Survey, file: Path, content: Record) -> list[Drawing]:
             raise ValueError("COCO panoptic files are not read; export instances, or masks of classes")
         for key, known in (("image_id", images), ("category_id", names)):
             if str(annotation[key]) not in known:
-                survey.findings.problem(
+                index.diagnostics.problem(
                     file, f"an annotation has {key} {annotation[key]}, which is not listed"
                 )
                 break
@@ -75,7 +75,7 @@ def _drawings(survey: Survey, file: Path, content: Record) -> list[Drawing]:
             annotations_of[str(annotation["image_id"])].append(annotation)
     drawings = []
     for key, entry in images.items():
-        image = survey.find_image(entry["file_name"], file)
+        image = index.find_image(entry["file_name"], file)
         shapes = partial(_shapes, entry, annotations_of[key], names)
         drawings.append(Drawing(file if image else file / entry["file_name"], image, shapes))
     return drawings

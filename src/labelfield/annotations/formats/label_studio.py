@@ -10,12 +10,12 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import numpy as np
 
 from labelfield.annotations.dataset import Dataset
-from labelfield.annotations.drawings import Drawing, Shape, assemble, check_stated_size
-from labelfield.annotations.geometry import Runs, ellipse, points, polygon, rectangle, rotated
-from labelfield.annotations.json_files import json_files
-from labelfield.annotations.naming import stem_of
-from labelfield.annotations.splits import Splits, choose_split
-from labelfield.annotations.survey import Survey, is_image
+from labelfield.annotations.files.index import FileIndex, is_image
+from labelfield.annotations.files.json_files import json_files
+from labelfield.annotations.files.naming import stem_of
+from labelfield.annotations.files.splits import Splits, choose_split
+from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble, check_stated_size
+from labelfield.annotations.shapes.geometry import Runs, ellipse, points, polygon, rectangle, rotated
 from labelfield.annotations.text import read_json
 from labelfield.classes import clean_name
 from labelfield.images.source import ImageSource
@@ -26,31 +26,31 @@ _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _POINT_RADIUS = 5
 
 
-def find(survey: Survey) -> list[Path]:
-    return json_files(survey, "labelstudio")
+def find(index: FileIndex) -> list[Path]:
+    return json_files(index, "labelstudio")
 
 
-def read(survey: Survey, files: list[Path]) -> Dataset:
+def read(index: FileIndex, files: list[Path]) -> Dataset:
     uploads: dict[str, list[Path]] = defaultdict(list)
-    for stem, images in survey.images_by_stem.items():
+    for stem, images in index.images_by_stem.items():
         uploads[_as_uploaded(stem)] += images
     drawings = []
     for file in files:
-        with survey.findings.reading(file):
+        with index.diagnostics.reading(file):
             content = read_json(file)
             for task in content if isinstance(content, list) else [content]:
-                name, regions = _image_name(task), _regions(survey, task)
+                name, regions = _image_name(task), _regions(index, task)
                 if regions is None:
-                    survey.findings.skip("tasks with no finished annotation", Path(name).name)
+                    index.diagnostics.skip("tasks with no finished annotation", Path(name).name)
                     continue
                 namesakes = uploads.get(_as_uploaded(stem_of(name)), [])
-                image = survey.find_image(name.lstrip("/"), file) or survey.nearest(namesakes, file)
+                image = index.find_image(name.lstrip("/"), file) or index.nearest(namesakes, file)
                 drawings.append(
                     Drawing(file if image else file / Path(name).name, image, partial(_shapes, regions))
                 )
-    splits = Splits(survey)
+    splits = Splits(index)
     return assemble(
-        survey, choose_split(survey, [(item, splits.of(item.label, item.image)) for item in drawings])
+        index, choose_split(index, [(item, splits.of(item.label, item.image)) for item in drawings])
     )
 
 
@@ -72,7 +72,7 @@ def _image_name(task: Record) -> str:
     raise ValueError(f"task {task.get('id')} names no image")
 
 
-def _regions(survey: Survey, task: Record) -> list[Record] | None:
+def _regions(index: FileIndex, task: Record) -> list[Record] | None:
     """The regions of a task's ground truth, or else of its latest annotation. None if it has neither."""
     if "data" not in task:  # The JSON-MIN export keeps only each region's value.
         values = [item for field in task.values() if isinstance(field, list) for item in field]
@@ -81,7 +81,9 @@ def _regions(survey: Survey, task: Record) -> list[Record] | None:
     annotations = task.get("annotations") or task.get("completions") or []
     finished = [item for item in annotations if not (item.get("was_cancelled") or item.get("skipped"))]
     if len(finished) > 1:
-        survey.findings.decide("of a task's several annotations, the ground truth or else the latest is read")
+        index.diagnostics.decide(
+            "of a task's several annotations, the ground truth or else the latest is read"
+        )
     ranked = sorted(
         finished, key=lambda item: (bool(item.get("ground_truth")), str(item.get("updated_at", "")))
     )

@@ -11,13 +11,13 @@ import numpy as np
 from PIL import Image
 
 from labelfield.annotations.dataset import Dataset
-from labelfield.annotations.drawings import Drawing, Shape, assemble, check_stated_size
-from labelfield.annotations.geometry import Polygon, Runs, ellipse, points, polygon, rectangle, stroke
-from labelfield.annotations.json_files import json_files
-from labelfield.annotations.naming import fold
-from labelfield.annotations.pairs import note_unlabelled_images
-from labelfield.annotations.splits import Splits, choose_split
-from labelfield.annotations.survey import Survey
+from labelfield.annotations.files.index import FileIndex
+from labelfield.annotations.files.json_files import json_files
+from labelfield.annotations.files.naming import fold
+from labelfield.annotations.files.pairing import note_unlabelled_images
+from labelfield.annotations.files.splits import Splits, choose_split
+from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble, check_stated_size
+from labelfield.annotations.shapes.geometry import Polygon, Runs, ellipse, points, polygon, rectangle, stroke
 from labelfield.annotations.text import read_json
 from labelfield.classes import clean_name
 from labelfield.images.source import ImageSource
@@ -27,28 +27,26 @@ from labelfield.runtime.files import atomic, cache_folder
 _LINE_WIDTH, _POINT_RADIUS = 10, 5
 
 
-def find(survey: Survey) -> list[Path]:
-    return json_files(survey, "labelme")
+def find(index: FileIndex) -> list[Path]:
+    return json_files(index, "labelme")
 
 
-def read(survey: Survey, files: list[Path]) -> Dataset:
-    drawings = [Drawing(file, _image_of(survey, file), partial(_shapes, file)) for file in files]
-    splits = Splits(survey)
-    choice = choose_split(
-        survey, [(drawing, splits.of(drawing.label, drawing.image)) for drawing in drawings]
-    )
-    note_unlabelled_images(survey, choice.items, spare=[drawing.image for drawing in drawings])
-    return assemble(survey, choice)
+def read(index: FileIndex, files: list[Path]) -> Dataset:
+    drawings = [Drawing(file, _image_of(index, file), partial(_shapes, file)) for file in files]
+    splits = Splits(index)
+    choice = choose_split(index, [(drawing, splits.of(drawing.label, drawing.image)) for drawing in drawings])
+    note_unlabelled_images(index, choice.items, spare=[drawing.image for drawing in drawings])
+    return assemble(index, choice)
 
 
-def _image_of(survey: Survey, file: Path) -> Path | None:
+def _image_of(index: FileIndex, file: Path) -> Path | None:
     """The image of the file's own stem, which survives renaming; else the one that it names or holds."""
-    namesakes = survey.images_by_stem.get(fold(file.stem), [])
-    if len(namesakes) == 1 and (image := survey.nearest(namesakes, file)):
+    namesakes = index.images_by_stem.get(fold(file.stem), [])
+    if len(namesakes) == 1 and (image := index.nearest(namesakes, file)):
         return image
-    with survey.findings.reading(file):
+    with index.diagnostics.reading(file):
         content = read_json(file)
-        image = survey.find_image(content.get("imagePath") or file.stem, file) or survey.nearest(
+        image = index.find_image(content.get("imagePath") or file.stem, file) or index.nearest(
             namesakes, file
         )
         return image or (_unpack(file, content["imageData"]) if content.get("imageData") else None)

@@ -8,11 +8,9 @@ from typing import NamedTuple
 
 from labelfield.annotations.class_lists import ClassList, find_class_list
 from labelfield.annotations.dataset import Dataset
-from labelfield.annotations.findings import Findings, some
-from labelfield.annotations.image_checks import check_whole, with_equal_bands
-from labelfield.annotations.mask_classes import classify
-from labelfield.annotations.mask_scan import Scan, scan_mask
-from labelfield.annotations.naming import (
+from labelfield.annotations.diagnostics import Diagnostics, some
+from labelfield.annotations.files.index import JPEG_SUFFIXES, FileIndex, by_stem, is_image
+from labelfield.annotations.files.naming import (
     fold,
     mask_preference,
     shorter_stems,
@@ -20,10 +18,12 @@ from labelfield.annotations.naming import (
     without_image_affix,
     without_mask_affix,
 )
+from labelfield.annotations.files.pairing import Pair, note_unlabelled_images, paired
+from labelfield.annotations.files.splits import Splits, choose_split
+from labelfield.annotations.image_checks import check_whole, with_equal_bands
+from labelfield.annotations.masks.classes import classify
+from labelfield.annotations.masks.scan import MaskScan, scan_mask
 from labelfield.annotations.options import Options
-from labelfield.annotations.pairs import Pair, note_unlabelled_images, paired
-from labelfield.annotations.splits import Splits, choose_split
-from labelfield.annotations.survey import JPEG_SUFFIXES, Survey, by_stem, is_image
 from labelfield.classes import UNLABELLED
 from labelfield.errors import InputError
 from labelfield.images.opening import open_stack
@@ -34,21 +34,21 @@ from labelfield.runtime.tasks import map_tasks
 class _Scanned(NamedTuple):
     stem: str
     image: ImageSource
-    scan: Scan
+    scan: MaskScan
 
 
-def find(survey: Survey) -> list[Path]:
+def find(index: FileIndex) -> list[Path]:
     """The files that are masks by their folder, or by their name beside an image."""
-    files = [file for file in survey.label_files if is_image(file)]
+    files = [file for file in index.label_files if is_image(file)]
     if not files:
         return []
-    images = set(survey.images)
-    if named := [file for file in files if survey.role(file) == "masks" and file not in images]:
+    images = set(index.images)
+    if named := [file for file in files if index.role(file) == "masks" and file not in images]:
         return named
-    if survey.is_apart:
+    if index.is_apart:
         taken = set(map(os.path.realpath, images))
-        return [file for file in files if survey.role(file) is None and os.path.realpath(file) not in taken]
-    stems, others = survey.images_by_stem, by_stem(set(survey.label_files).difference(files))
+        return [file for file in files if index.role(file) is None and os.path.realpath(file) not in taken]
+    stems, others = index.images_by_stem, by_stem(set(index.label_files).difference(files))
     bare = {without_image_affix(stem) for stem in stems if without_mask_affix(stem) == stem}
 
     def is_beside_its_image(file: Path) -> bool:
@@ -62,26 +62,26 @@ def find(survey: Survey) -> list[Path]:
     return [file for file in files if file in images and is_beside_its_image(file)]
 
 
-def read(survey: Survey, masks: list[Path]) -> Dataset:
-    findings, options, splits = survey.findings, survey.options, Splits(survey, "Segmentation")
-    pairs = _one_kind(survey, _pair(survey, masks))
-    choice = choose_split(survey, [(pair, splits.of(*pair)) for pair in pairs])
-    chosen = paired(survey, choice.items)
-    note_unlabelled_images(survey, chosen, spare=[*masks, *(pair.image for pair in pairs)])
-    listed = find_class_list(survey, chosen[0].label)
-    _check_one_list(survey, chosen, listed)
-    scan = partial(_scan_pair, options=options, findings=findings)
+def read(index: FileIndex, masks: list[Path]) -> Dataset:
+    diagnostics, options, splits = index.diagnostics, index.options, Splits(index, "Segmentation")
+    pairs = _one_kind(index, _pair(index, masks))
+    choice = choose_split(index, [(pair, splits.of(*pair)) for pair in pairs])
+    chosen = paired(index, choice.items)
+    note_unlabelled_images(index, chosen, spare=[*masks, *(pair.image for pair in pairs)])
+    listed = find_class_list(index, chosen[0].label)
+    _check_one_list(index, chosen, listed)
+    scan = partial(_scan_pair, options=options, diagnostics=diagnostics)
     found = [row for rows in map_tasks(scan, chosen, "Reading masks") for row in rows]
     scans = [row.scan for row in found]
     if not scans:
-        findings.stop_if_problems()
+        diagnostics.stop_if_problems()
     if options.ignored.is_given or not _is_plainly_listed(scans, listed):
         # What a value means is decided from all the splits, so that it means the same in each.
         rest = sorted({pair for pair in pairs if pair.image}.difference(chosen))
-        quietly = partial(_scan_pair, options=options, findings=Findings())
+        quietly = partial(_scan_pair, options=options, diagnostics=Diagnostics())
         scans += [row.scan for rows in map_tasks(quietly, rest) for row in rows]
-    images = with_equal_bands([row.image for row in found], findings)
-    classes, labels = classify(scans, listed, options, findings)
+    images = with_equal_bands([row.image for row in found], diagnostics)
+    classes, labels = classify(scans, listed, options, diagnostics)
     samples = [
         row.scan.sample(row.stem, image, table)
         for row, image, table in zip(found, images, labels, strict=False)
@@ -89,10 +89,10 @@ def read(survey: Survey, masks: list[Path]) -> Dataset:
     return Dataset(tuple(samples), classes, "masks", choice.split, choice.splits)
 
 
-def _pair(survey: Survey, masks: list[Path]) -> list[Pair]:
-    images = sorted(set(survey.images).difference(masks))
-    if survey.label_root.is_file() and survey.image_root.is_file():
-        return [Pair(masks[0], survey.image_root)]
+def _pair(index: FileIndex, masks: list[Path]) -> list[Pair]:
+    images = sorted(set(index.images).difference(masks))
+    if index.label_root.is_file() and index.image_root.is_file():
+        return [Pair(masks[0], index.image_root)]
     stems = by_stem(images)
     bare: dict[str, list[Path]] = defaultdict(list)
     for stem, group in stems.items():
@@ -102,10 +102,10 @@ def _pair(survey: Survey, masks: list[Path]) -> list[Pair]:
         stem = fold(mask.stem)
         rest = without_mask_affix(stem)
         groups = (stems.get(stem), stems.get(stem_of(rest)), bare.get(without_image_affix(rest)))
-        return next(filter(None, (survey.nearest(group, mask) for group in groups if group)), None)
+        return next(filter(None, (index.nearest(group, mask) for group in groups if group)), None)
 
     def image_by_start(mask: Path) -> Path | None:
-        return survey.nearest(next(filter(None, map(stems.get, shorter_stems(fold(mask.stem)))), []), mask)
+        return index.nearest(next(filter(None, map(stems.get, shorter_stems(fold(mask.stem)))), []), mask)
 
     pairs = [Pair(mask, image_of(mask)) for mask in masks]
     # An ending that is not a known affix, such as CamVid's _L, is only dropped if nothing pairs without.
@@ -114,43 +114,43 @@ def _pair(survey: Survey, masks: list[Path]) -> list[Pair]:
     )
 
 
-def _one_kind(survey: Survey, pairs: list[Pair]) -> list[Pair]:
+def _one_kind(index: FileIndex, pairs: list[Pair]) -> list[Pair]:
     """Where two folders label the same images, such as masks/ and scribbles/, keep the likelier."""
     kinds = defaultdict(list)
     for pair in pairs:
-        kinds[survey.role_folder(pair.label)].append(pair)
+        kinds[index.role_folder(pair.label)].append(pair)
     kept: list[Pair] = []
     for folder in sorted(kinds, key=mask_preference):
         if {pair.image for pair in kept if pair.image}.isdisjoint(pair.image for pair in kinds[folder]):
             kept += kinds[folder]
         else:
-            survey.findings.decide(f"{folder}/ labels the same images again and is not read (--labels)")
+            index.diagnostics.decide(f"{folder}/ labels the same images again and is not read (--labels)")
     return kept
 
 
-def _check_one_list(survey: Survey, pairs: list[Pair], listed: ClassList | None) -> None:
+def _check_one_list(index: FileIndex, pairs: list[Pair], listed: ClassList | None) -> None:
     for mask in list({pair.label.parent: pair.label for pair in pairs}.values())[1:]:
-        other = find_class_list(survey, mask)
+        other = find_class_list(index, mask)
         if listed and other and other.entries != listed.entries:
-            survey.findings.problem(other.origin, f"it lists {some(other.names)}, unlike {listed.origin}")
+            index.diagnostics.problem(other.origin, f"it lists {some(other.names)}, unlike {listed.origin}")
 
 
-def _is_plainly_listed(scans: list[Scan], listed: ClassList | None) -> bool:
+def _is_plainly_listed(scans: list[MaskScan], listed: ClassList | None) -> bool:
     keys = {key for scan in scans for key in scan.keys} - {UNLABELLED}
     return listed is not None and len(keys) > 1 and keys <= {entry.value for entry in listed.entries}
 
 
-def _scan_pair(pair: Pair, options: Options, findings: Findings) -> list[_Scanned]:
+def _scan_pair(pair: Pair, options: Options, diagnostics: Diagnostics) -> list[_Scanned]:
     """One row for an image, or one for each slice of a stack."""
     assert pair.image is not None
     images: tuple[ImageSource, ...] = ()
-    with findings.reading(pair.image):
+    with diagnostics.reading(pair.image):
         stack = open_stack(pair.image, axes=options.axes)
         images = stack.slices
         check_whole(images[-1])
     if not images:
         return []
-    with findings.reading(pair.label):
+    with diagnostics.reading(pair.label):
         masks = open_stack(pair.label, axes=stack.axes + "YX" if stack.axes else None, raw=True).slices
         if len(masks) != len(images):
             raise InputError(
@@ -161,7 +161,7 @@ def _scan_pair(pair: Pair, options: Options, findings: Findings) -> list[_Scanne
             if options.ignored.nothing:
                 mask.nodata = None
             elif mask.nodata is not None:
-                findings.decide(f"unlabelled: the masks' nodata value, {mask.nodata:g} (--ignore none)")
+                diagnostics.decide(f"unlabelled: the masks' nodata value, {mask.nodata:g} (--ignore none)")
         suffixes = [f"_{number}" for number in range(1, len(images) + 1)] if stack.axes else [""]
         return [
             _Scanned(pair.image.stem + suffix, image, scan_mask(mask, image))

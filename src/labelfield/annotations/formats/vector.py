@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from labelfield.annotations.dataset import Dataset
-from labelfield.annotations.drawings import Drawing, Shape, assemble
-from labelfield.annotations.findings import Findings, some
+from labelfield.annotations.diagnostics import Diagnostics, some
+from labelfield.annotations.files.index import FileIndex
+from labelfield.annotations.files.json_files import json_files
+from labelfield.annotations.files.naming import fold, split_named, stem_of, without_mask_affix
+from labelfield.annotations.files.splits import ChosenSplit, Splits, choose_split
 from labelfield.annotations.formats.vector_layers import WGS84, Layer, read_layers
-from labelfield.annotations.geometry import Area, Polygon, rectangle, stroke
-from labelfield.annotations.json_files import json_files
-from labelfield.annotations.naming import fold, split_named, stem_of, without_mask_affix
-from labelfield.annotations.splits import Choice, Splits, choose_split
-from labelfield.annotations.survey import Survey
+from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble
+from labelfield.annotations.shapes.geometry import Area, Polygon, rectangle, stroke
 from labelfield.classes import FOREGROUND, clean_name
 from labelfield.errors import InputError
 from labelfield.images.geo_extra import geo_module
@@ -34,33 +34,31 @@ _CLASS_FIELDS = (
 _LINE_WIDTH = 1.5  # The least, in round figures, that leaves no gap in any direction.
 
 
-def find(survey: Survey) -> list[Path]:
-    return sorted(survey.labels(".geojson", ".gpkg", ".shp") + json_files(survey, "vector"))
+def find(index: FileIndex) -> list[Path]:
+    return sorted(index.labels(".geojson", ".gpkg", ".shp") + json_files(index, "vector"))
 
 
-def read(survey: Survey, files: list[Path]) -> Dataset:
+def read(index: FileIndex, files: list[Path]) -> Dataset:
     """A file named after an image labels that image. Any other labels every image that it meets."""
-    own = {file: _namesake(survey, file) for file in files}
-    splits = Splits(survey)
+    own = {file: _namesake(index, file) for file in files}
+    splits = Splits(index)
 
     def splits_of(file: Path, image: Path | None) -> set[str]:
-        named = None if own[file] or file == survey.label_root else split_named(file.stem)
+        named = None if own[file] or file == index.label_root else split_named(file.stem)
         return splits.of(file, image) or ({named} if named else set())
 
     def images_of(file: Path) -> list[Path | None]:
-        split = survey.folder_split(file)
-        shared = [
-            image for image in survey.images if not split or survey.folder_split(image) in (split, None)
-        ]
+        split = index.folder_split(file)
+        shared = [image for image in index.images if not split or index.folder_split(image) in (split, None)]
         return [own[file]] if own[file] or not shared else [*shared]
 
     choice = choose_split(
-        survey, [((file, image), splits_of(file, image)) for file in files for image in images_of(file)]
+        index, [((file, image), splits_of(file, image)) for file in files for image in images_of(file)]
     )
     layers: dict[Path, list[_NamedLayer]] = defaultdict(list)
     for file in dict.fromkeys(file for file, _ in choice.items):
-        with survey.findings.reading(file):
-            layers[file] = [_NamedLayer(survey, layer, bool(own[file])) for layer in read_layers(file)]
+        with index.diagnostics.reading(file):
+            layers[file] = [_NamedLayer(index, layer, bool(own[file])) for layer in read_layers(file)]
     files_of = defaultdict(list)
     for file, image in choice.items:
         files_of[image].append(file)
@@ -68,12 +66,12 @@ def read(survey: Survey, files: list[Path]) -> Dataset:
         Drawing(found[0], image, partial(_shapes, [layer for file in found for layer in layers[file]]))
         for image, found in files_of.items()
     ]
-    return assemble(survey, Choice(drawings, choice.split, choice.splits), undrawn="unlabelled")
+    return assemble(index, ChosenSplit(drawings, choice.split, choice.splits), undrawn="unlabelled")
 
 
-def _namesake(survey: Survey, file: Path) -> Path | None:
-    stem, images = fold(file.stem), survey.images_by_stem
-    return survey.nearest(images.get(stem) or images.get(stem_of(without_mask_affix(stem)), []), file)
+def _namesake(index: FileIndex, file: Path) -> Path | None:
+    stem, images = fold(file.stem), index.images_by_stem
+    return index.nearest(images.get(stem) or images.get(stem_of(without_mask_affix(stem)), []), file)
 
 
 def _shapes(layers: list["_NamedLayer"], image: ImageSource) -> list[Shape]:
@@ -83,19 +81,19 @@ def _shapes(layers: list["_NamedLayer"], image: ImageSource) -> list[Shape]:
 class _NamedLayer:
     """A layer's labelled parts, with all their corners in one array so that they are moved together."""
 
-    def __init__(self, survey: Survey, layer: Layer, has_own_image: bool) -> None:
-        self._path, self._crs, self._findings = layer.path, layer.crs, survey.findings
-        self._is_for_one_image = has_own_image or len(survey.images) == 1
-        field = _class_field(layer, survey.options.class_field, survey.findings)
+    def __init__(self, index: FileIndex, layer: Layer, has_own_image: bool) -> None:
+        self._path, self._crs, self._diagnostics = layer.path, layer.crs, index.diagnostics
+        self._is_for_one_image = has_own_image or len(index.images) == 1
+        field = _class_field(layer, index.options.class_field, index.diagnostics)
         unnamed = FOREGROUND if has_own_image else layer.name
         if field is None:
-            survey.findings.decide(f"a layer with no attributes is one class: {unnamed}")
+            index.diagnostics.decide(f"a layer with no attributes is one class: {unnamed}")
         self._parts = []
         corners = [np.empty((0, 2))]
         for properties, parts in layer.features:
             name = _class_name(properties.get(field) if field else unnamed)
             if name is None:
-                survey.findings.skip("features with no class", layer.path.name)
+                index.diagnostics.skip("features with no class", layer.path.name)
                 continue
             for kind, paths in parts:
                 self._parts.append((name, kind, [len(path) for path in paths]))
@@ -123,7 +121,7 @@ class _NamedLayer:
         transform = image.georeference.transform if image.georeference else None
         if transform is None:
             if not self._is_for_one_image:
-                self._findings.skip(
+                self._diagnostics.skip(
                     "images with no georeferencing and no layer of their name", Path(image.name).name
                 )
                 return None
@@ -131,7 +129,7 @@ class _NamedLayer:
                 raise InputError(
                     f"{self._path}: it is in map coordinates, but {image.name} is not georeferenced"
                 )
-            self._findings.decide("coordinates over an image with no georeferencing are pixels")
+            self._diagnostics.decide("coordinates over an image with no georeferencing are pixels")
             return self._corners
         crs = self._crs
         if (
@@ -141,7 +139,9 @@ class _NamedLayer:
         ):
             crs = WGS84
         if crs is None:
-            self._findings.decide("a layer that states no coordinate system is taken to share its raster's")
+            self._diagnostics.decide(
+                "a layer that states no coordinate system is taken to share its raster's"
+            )
         on_map = self._corners if crs is None else self._on_map(crs, image)
         return (on_map - transform[:, 2]) @ np.linalg.inv(transform[:, :2]).T
 
@@ -184,7 +184,7 @@ def _areas(kind: str, paths: list[np.ndarray]) -> list[Area]:
     return [Polygon(rectangle(*corner, *(corner + 1)))]
 
 
-def _class_field(layer: Layer, given: str | None, findings: Findings) -> str | None:
+def _class_field(layer: Layer, given: str | None, diagnostics: Diagnostics) -> str | None:
     """The attribute that holds the class; None if the layer has no attributes, and so is one class."""
     keys = (key for properties, _ in layer.features for key, value in properties.items() if value is not None)
     fields = {key.lower(): key for key in keys if key.lower() not in ("fid", "objecttype", "islocked")}
@@ -193,7 +193,7 @@ def _class_field(layer: Layer, given: str | None, findings: Findings) -> str | N
     only = list(fields) if len(fields) == 1 and "id" not in fields else []
     for key in [given.lower()] if given else [*_CLASS_FIELDS, *only]:
         if key in fields:
-            findings.decide(f"classes come from the attribute {fields[key]!r} (--class-field)")
+            diagnostics.decide(f"classes come from the attribute {fields[key]!r} (--class-field)")
             return fields[key]
     cause = f"it has no attribute {given!r}" if given else "no attribute is plainly the class"
     raise InputError(f"{layer.path}: {cause}; choose from {some(fields.values(), 20)} with --class-field")

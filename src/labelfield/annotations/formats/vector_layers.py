@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from labelfield.annotations.geometry import points
+from labelfield.annotations.shapes.geometry import points
 from labelfield.annotations.text import read_json
 from labelfield.errors import InputError
 from labelfield.images.geo_extra import geo_module

@@ -8,12 +8,12 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException, ElementTree
 
 from labelfield.annotations.dataset import Dataset
-from labelfield.annotations.drawings import Drawing, Shape, assemble, check_stated_size
-from labelfield.annotations.geometry import points, polygon, rectangle
-from labelfield.annotations.naming import fold
-from labelfield.annotations.pairs import note_unlabelled_images
-from labelfield.annotations.splits import Splits, choose_split
-from labelfield.annotations.survey import Survey
+from labelfield.annotations.files.index import FileIndex
+from labelfield.annotations.files.naming import fold
+from labelfield.annotations.files.pairing import note_unlabelled_images
+from labelfield.annotations.files.splits import Splits, choose_split
+from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble, check_stated_size
+from labelfield.annotations.shapes.geometry import points, polygon, rectangle
 from labelfield.annotations.text import read_bytes
 from labelfield.classes import clean_name
 from labelfield.images.source import ImageSource
@@ -21,27 +21,25 @@ from labelfield.images.source import ImageSource
 _ROOT = re.compile(rb"<annotation[\s>/]")
 
 
-def find(survey: Survey) -> list[Path]:
+def find(index: FileIndex) -> list[Path]:
     """The XML files of each folder that has a VOC file, apart from GIS side files."""
     files = [
-        file for file in survey.labels(".xml") if not file.name.lower().endswith((".aux.xml", ".shp.xml"))
+        file for file in index.labels(".xml") if not file.name.lower().endswith((".aux.xml", ".shp.xml"))
     ]
-    folders = survey.folders_with(files, _ROOT)
+    folders = index.folders_with(files, _ROOT)
     return [file for file in files if file.parent in folders]
 
 
-def read(survey: Survey, files: list[Path]) -> Dataset:
+def read(index: FileIndex, files: list[Path]) -> Dataset:
     # The <filename> inside is not used: it goes stale when files are renamed or copied.
-    images = [survey.nearest(survey.images_by_stem.get(fold(file.stem), []), file) for file in files]
+    images = [index.nearest(index.images_by_stem.get(fold(file.stem), []), file) for file in files]
     drawings = [
         Drawing(file, image, partial(_shapes, file)) for file, image in zip(files, images, strict=True)
     ]
-    splits = Splits(survey, "Main")
-    choice = choose_split(
-        survey, [(drawing, splits.of(drawing.label, drawing.image)) for drawing in drawings]
-    )
-    note_unlabelled_images(survey, choice.items, spare=images)
-    return assemble(survey, choice)
+    splits = Splits(index, "Main")
+    choice = choose_split(index, [(drawing, splits.of(drawing.label, drawing.image)) for drawing in drawings])
+    note_unlabelled_images(index, choice.items, spare=images)
+    return assemble(index, choice)
 
 
 def _shapes(file: Path, image: ImageSource) -> list[Shape]:

@@ -11,11 +11,11 @@ import numpy as np
 
 from labelfield.annotations.class_lists import find_class_list, is_class_list, read_yaml, yaml_classes
 from labelfield.annotations.dataset import Dataset
-from labelfield.annotations.drawings import Drawing, Shape, assemble
-from labelfield.annotations.geometry import points, polygon, rectangle
-from labelfield.annotations.naming import fold, split_named
-from labelfield.annotations.splits import Splits, choose_split
-from labelfield.annotations.survey import Survey, by_stem, is_image
+from labelfield.annotations.files.index import FileIndex, by_stem, is_image
+from labelfield.annotations.files.naming import fold, split_named
+from labelfield.annotations.files.splits import Splits, choose_split
+from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble
+from labelfield.annotations.shapes.geometry import points, polygon, rectangle
 from labelfield.annotations.text import read_lines, read_text
 from labelfield.images.opening import images_in
 from labelfield.images.source import ImageSource
@@ -27,29 +27,29 @@ _MAX_OVERSHOOT = 0.5
 _SPLIT_KEYS = ("train", "val", "valid", "test")
 
 
-def find(survey: Survey) -> list[Path]:
+def find(index: FileIndex) -> list[Path]:
     """The text files of the folders where some hold a row of numbers, and of folders of labels."""
-    files = [file for file in survey.labels(".txt") if not is_class_list(file)]
-    folders = survey.folders_with(files, _ROW)
-    return [file for file in files if file.parent in folders or (folders and survey.role(file) == "masks")]
+    files = [file for file in index.labels(".txt") if not is_class_list(file)]
+    folders = index.folders_with(files, _ROW)
+    return [file for file in files if file.parent in folders or (folders and index.role(file) == "masks")]
 
 
-def read(survey: Survey, files: list[Path]) -> Dataset:
-    config_file, config, listed_in = _config_file(survey), {}, {}
-    listed = None if config_file else find_class_list(survey, files[0])
+def read(index: FileIndex, files: list[Path]) -> Dataset:
+    config_file, config, listed_in = _config_file(index), {}, {}
+    listed = None if config_file else find_class_list(index, files[0])
     if config_file:
-        with survey.findings.reading(config_file):
+        with index.diagnostics.reading(config_file):
             config, listed = read_yaml(config_file), yaml_classes(config_file)
-            if not (survey.options.images or survey.options.labels):
+            if not (index.options.images or index.options.labels):
                 listed_in = _listed_images(config_file, config)
-    images = list(listed_in) or survey.images
-    labels = _labels_by_image(survey, files, images)
+    images = list(listed_in) or index.images
+    labels = _labels_by_image(index, files, images)
     names = {entry.value: entry.name for entry in listed.entries} if listed else {}
     if listed:
-        survey.findings.decide(f"class names come from {listed.origin}")
+        index.diagnostics.decide(f"class names come from {listed.origin}")
 
     # An image with no file is empty, unless its whole folder has none, as with a test set yet to be labelled.
-    folders, splits = {image.parent for image in labels}, Splits(survey)
+    folders, splits = {image.parent for image in labels}, Splits(index)
     rows = [
         (
             Drawing(
@@ -62,19 +62,19 @@ def read(survey: Survey, files: list[Path]) -> Dataset:
         for image in images
         if image.parent in folders
     ]
-    choice = choose_split(survey, rows or [(Drawing(file, None, lambda _: []), set()) for file in files])
+    choice = choose_split(index, rows or [(Drawing(file, None, lambda _: []), set()) for file in files])
     if empty := sum(drawing.label == drawing.image for drawing in choice.items):
-        survey.findings.decide(f"images with no label file hold no objects: {empty}")
-    return assemble(survey, choice, list(names.values()))
+        index.diagnostics.decide(f"images with no label file hold no objects: {empty}")
+    return assemble(index, choice, list(names.values()))
 
 
-def _config_file(survey: Survey) -> Path | None:
-    if survey.is_config:
-        return survey.label_root
+def _config_file(index: FileIndex) -> Path | None:
+    if index.is_config:
+        return index.label_root
     for file in sorted(
-        survey.labels(".yaml", ".yml"), key=lambda file: (len(file.parts), file.stem != "data")
+        index.labels(".yaml", ".yml"), key=lambda file: (len(file.parts), file.stem != "data")
     ):
-        if _NAMES_KEY.search(survey.opening(file, 2**16)):
+        if _NAMES_KEY.search(index.opening(file, 2**16)):
             return file
     return None
 
@@ -107,21 +107,21 @@ def _locate(written: str, folder: Path, base: str = "") -> Path | None:
     return next((Path(os.path.normpath(found)) for found in candidates if found.exists()), None)
 
 
-def _labels_by_image(survey: Survey, files: list[Path], images: list[Path]) -> dict[Path, Path]:
+def _labels_by_image(index: FileIndex, files: list[Path], images: list[Path]) -> dict[Path, Path]:
     """Ultralytics finds a label by turning the last images/ of a path into labels/; others go by stem."""
     labels: dict[Path, Path] = {}
-    if not survey.options.labels:
+    if not index.options.labels:
         labels = {image: label for image in images if (label := _usual_label(image))}
     taken, stems = set(map(os.path.normpath, labels.values())), by_stem(images)
-    known = survey.images_by_stem
+    known = index.images_by_stem
     for file in files:
         if os.path.normpath(file) in taken:
             continue
-        image = survey.nearest(stems.get(fold(file.stem), []), file)
-        if image is None and fold(file.stem) not in known and survey.role(file) == "masks":
-            survey.findings.skip("labels whose image is missing", file.name)
+        image = index.nearest(stems.get(fold(file.stem), []), file)
+        if image is None and fold(file.stem) not in known and index.role(file) == "masks":
+            index.diagnostics.skip("labels whose image is missing", file.name)
         if image is not None and labels.setdefault(image, file) != file:
-            survey.findings.skip("second label files of one image", str(file))
+            index.diagnostics.skip("second label files of one image", str(file))
     return labels
 
 

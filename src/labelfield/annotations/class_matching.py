@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from labelfield.annotations.dataset import Dataset, MaskReader, Sample
-from labelfield.annotations.findings import some
+from labelfield.annotations.diagnostics import some
 from labelfield.annotations.options import parse_value, spell_value
 from labelfield.classes import UNLABELLED, Classes
 from labelfield.errors import InputError

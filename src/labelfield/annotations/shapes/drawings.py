@@ -11,14 +11,14 @@ import numpy as np
 
 from labelfield.annotations.class_lists import find_class_list
 from labelfield.annotations.dataset import BLOCK_SIDE, Box, Dataset, Sample
-from labelfield.annotations.findings import some
-from labelfield.annotations.geometry import Area, joint_extent, pixel_bounds
+from labelfield.annotations.diagnostics import some
+from labelfield.annotations.files.index import FileIndex
+from labelfield.annotations.files.naming import natural_order
+from labelfield.annotations.files.pairing import paired
+from labelfield.annotations.files.splits import ChosenSplit
 from labelfield.annotations.image_checks import check_whole, finish_samples, size_of, with_equal_bands
-from labelfield.annotations.naming import natural_order
 from labelfield.annotations.options import Undrawn
-from labelfield.annotations.pairs import paired
-from labelfield.annotations.splits import Choice
-from labelfield.annotations.survey import Survey
+from labelfield.annotations.shapes.geometry import Area, joint_extent, pixel_bounds
 from labelfield.classes import (
     BACKGROUND,
     ERASER_NAME,
@@ -66,39 +66,44 @@ def check_stated_size(image: ImageSource, width: object, height: object) -> None
 
 
 def assemble(
-    survey: Survey, choice: Choice[Drawing], declared: Sequence[str] = (), undrawn: Undrawn | None = None
+    index: FileIndex,
+    choice: ChosenSplit[Drawing],
+    declared: Sequence[str] = (),
+    undrawn: Undrawn | None = None,
 ) -> Dataset:
     """The dataset of some drawings. `declared` and `undrawn` are the format's own classes and habit."""
-    drawings = paired(survey, choice.items)
-    drawn = _draw(survey, drawings)
+    drawings = paired(index, choice.items)
+    drawn = _draw(index, drawings)
     shapes = [shape for row in drawn for shape in row.shapes]
-    if not shapes and not survey.findings.problems:
-        survey.findings.problem(survey.label_root, "no labels: none of its shapes covers a pixel of an image")
-    survey.findings.stop_if_problems()
-    names = _class_order(survey, drawings[0].label, shapes, declared)
+    if not shapes and not index.diagnostics.problems:
+        index.diagnostics.problem(
+            index.label_root, "no labels: none of its shapes covers a pixel of an image"
+        )
+    index.diagnostics.stop_if_problems()
+    names = _class_order(index, drawings[0].label, shapes, declared)
     only_boxes = all(shape.tool == "box" for shape in shapes)
-    kind = survey.options.kind or ("boxes" if only_boxes and not survey.options.undrawn else "masks")
+    kind = index.options.kind or ("boxes" if only_boxes and not index.options.undrawn else "masks")
     if kind == "boxes":
-        survey.findings.decide("the shapes are read as boxes (--kind)")
-        classes, labels = _index(survey, [name for name in names if not _is_background(name)], names)
+        index.diagnostics.decide("the shapes are read as boxes (--kind)")
+        classes, labels = _number_classes(index, [name for name in names if not _is_background(name)], names)
         samples = [_box_sample(row, labels) for row in drawn]
     else:
         classes, samples = _masks(
-            survey, drawn, names, survey.options.undrawn or undrawn or _usual_undrawn(drawn)
+            index, drawn, names, index.options.undrawn or undrawn or _usual_undrawn(drawn)
         )
     return Dataset(tuple(samples), classes, kind, choice.split, choice.splits)
 
 
 def _masks(
-    survey: Survey, drawn: list[_Drawn], names: list[str], undrawn: Undrawn
+    index: FileIndex, drawn: list[_Drawn], names: list[str], undrawn: Undrawn
 ) -> tuple[Classes, list[Sample]]:
     background = next(filter(_is_background, names), BACKGROUND)
     has_background = undrawn == "background" and not all(map(_is_covered, drawn))
     if has_background or undrawn == "unlabelled":
-        survey.findings.decide(f"undrawn pixels are {undrawn} (--undrawn)")
+        index.diagnostics.decide(f"undrawn pixels are {undrawn} (--undrawn)")
     if has_background and background not in names:
         names = [background, *names]
-    classes, labels = _index(survey, names, names)
+    classes, labels = _number_classes(index, names, names)
     canvas = labels[background] if has_background else UNLABELLED
     return classes, [_mask_sample(row, labels, canvas) for row in drawn]
 
@@ -109,29 +114,29 @@ def _is_covered(row: _Drawn) -> bool:
     return not any((sample.read_mask(tile.core) == 1).any() for tile in cut_tiles(row.image.grid, BLOCK_SIDE))
 
 
-def _draw(survey: Survey, drawings: list[Drawing]) -> list[_Drawn]:
-    findings, opened = survey.findings, map_tasks(partial(_open, survey), drawings, "Reading labels")
+def _draw(index: FileIndex, drawings: list[Drawing]) -> list[_Drawn]:
+    diagnostics, opened = index.diagnostics, map_tasks(partial(_open, index), drawings, "Reading labels")
     rows = [(drawing, image) for drawing, image in zip(drawings, opened, strict=True) if image]
     drawn = []
     for (drawing, _), image in zip(
-        rows, with_equal_bands([image for _, image in rows], findings), strict=True
+        rows, with_equal_bands([image for _, image in rows], diagnostics), strict=True
     ):
         assert drawing.image is not None
-        with findings.reading(drawing.label):
+        with diagnostics.reading(drawing.label):
             shapes = []
             for shape in drawing.shapes(image):
                 if areas := [area for area in shape.areas if min(_bounds(area, image).shape) > 0]:
                     shapes.append(shape._replace(areas=areas))
                 else:
-                    findings.skip("shapes that are empty or outside their image", drawing.image.name)
+                    diagnostics.skip("shapes that are empty or outside their image", drawing.image.name)
             drawn.append(_Drawn(drawing.image.stem, image, shapes))
     return drawn
 
 
-def _open(survey: Survey, drawing: Drawing) -> ImageSource | None:
+def _open(index: FileIndex, drawing: Drawing) -> ImageSource | None:
     assert drawing.image is not None
-    with survey.findings.reading(drawing.image):
-        image = open_image(drawing.image, axes=survey.options.axes)
+    with index.diagnostics.reading(drawing.image):
+        image = open_image(drawing.image, axes=index.options.axes)
         check_whole(image)
         return image
     return None
@@ -145,10 +150,10 @@ def _is_background(name: str) -> bool:
     return name.strip("_").lower() == BACKGROUND
 
 
-def _class_order(survey: Survey, label: Path, shapes: list[Shape], declared: Sequence[str]) -> list[str]:
+def _class_order(index: FileIndex, label: Path, shapes: list[Shape], declared: Sequence[str]) -> list[str]:
     """The declared classes, then the other drawn ones: as in a class list, or else by name."""
     used = {shape.name for shape in shapes}.difference(declared)
-    listed = find_class_list(survey, label) if used else None
+    listed = find_class_list(index, label) if used else None
     places = {name: place for place, name in enumerate(listed.names if listed else ())}
     others = sorted(
         used, key=lambda name: (places.get(name, len(places)), not _is_background(name), natural_order(name))
@@ -156,26 +161,26 @@ def _class_order(survey: Survey, label: Path, shapes: list[Shape], declared: Seq
     names = list(dict.fromkeys([*declared, *others]))
     spellings = Counter(name.casefold() for name in names)
     if alike := [name for name in names if spellings[name.casefold()] > 1]:
-        survey.findings.decide(f"names that differ only in letter case are separate classes: {some(alike)}")
+        index.diagnostics.decide(f"names that differ only in letter case are separate classes: {some(alike)}")
     return names
 
 
-def _index(survey: Survey, kept: list[str], names: list[str]) -> tuple[Classes, dict[str, int]]:
+def _number_classes(index: FileIndex, kept: list[str], names: list[str]) -> tuple[Classes, dict[str, int]]:
     """The classes that the `kept` names become, and the index of each of `names`."""
-    ignored = survey.options.ignored.names
+    ignored = index.options.ignored.names
     if unknown := ignored.difference(names):
-        survey.findings.problem(f"--ignore {some(sorted(unknown))}", f"the classes are {some(names, 20)}")
+        index.diagnostics.problem(f"--ignore {some(sorted(unknown))}", f"the classes are {some(names, 20)}")
 
     def class_of(name: str) -> str:
         if _is_background(name):
             return BACKGROUND if name.startswith("_") else name
-        return FOREGROUND if survey.options.binary else name
+        return FOREGROUND if index.options.binary else name
 
     classes = {name: class_of(name) for name in kept if name not in ignored and name != IGNORE_NAME}
     order = {name: index for index, name in enumerate(dict.fromkeys(classes.values()))}
     if len(order) > MAX_CLASSES:
-        survey.findings.problem(survey.label_root, f"{len(order)} classes; the limit is {MAX_CLASSES}")
-    survey.findings.stop_if_problems()
+        index.diagnostics.problem(index.label_root, f"{len(order)} classes; the limit is {MAX_CLASSES}")
+    index.diagnostics.stop_if_problems()
     return Classes(tuple(order)), {
         name: order[classes[name]] if name in classes else UNLABELLED for name in names
     }

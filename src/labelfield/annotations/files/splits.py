@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from labelfield.annotations.naming import stem_of, usual_split_name
-from labelfield.annotations.survey import Survey
+from labelfield.annotations.files.index import FileIndex
+from labelfield.annotations.files.naming import stem_of, usual_split_name
 from labelfield.annotations.text import read_lines
 from labelfield.errors import InputError
 
@@ -17,7 +17,7 @@ _USUAL = ("train", "val", "test")
 _CLASS_PRESENCE_LIST = re.compile(r".+_(train|val|trainval|test)")
 
 
-class Choice(NamedTuple, Generic[Item]):
+class ChosenSplit(NamedTuple, Generic[Item]):
     items: list[Item]
     split: str | None
     splits: tuple[str, ...]
@@ -26,37 +26,37 @@ class Choice(NamedTuple, Generic[Item]):
 class Splits:
     """Tells a file's splits from the folders it is in, or else from lists such as train.txt."""
 
-    def __init__(self, survey: Survey, task: str = "") -> None:
+    def __init__(self, index: FileIndex, task: str = "") -> None:
         """`task` is the folder of VOC's ImageSets to prefer."""
-        self._survey = survey
+        self._index = index
         self._listed: dict[str, set[str]] = defaultdict(set)
-        for file in _lists(survey, task):
-            with survey.findings.reading(file):
+        for file in _lists(index, task):
+            with index.diagnostics.reading(file):
                 for line in read_lines(file):
                     self._listed[stem_of(line.strip('"'))].add(usual_split_name(file.stem))
 
     def of(self, *files: Path | None) -> set[str]:
         """The splits of a label file and its image."""
         known = [file for file in files if file is not None]
-        if split := next(filter(None, map(self._survey.folder_split, known)), None):
+        if split := next(filter(None, map(self._index.folder_split, known)), None):
             return {split}
         return {split for file in known for split in self._listed.get(stem_of(file.stem), ())}
 
 
-def choose_split(survey: Survey, items: Iterable[tuple[Item, set[str]]]) -> Choice[Item]:
+def choose_split(index: FileIndex, items: Iterable[tuple[Item, set[str]]]) -> ChosenSplit[Item]:
     """Keep the items, each given with its splits, of the split that the user wants."""
-    rows, wanted = list(items), survey.options.split
+    rows, wanted = list(items), index.options.split
     found = {split for _, splits in rows for split in splits}
     if found and "train" not in found:
         rows = [(item, splits or {"train"}) for item, splits in rows]
         found = {split for _, splits in rows for split in splits}
     names = (*(name for name in _USUAL if name in found), *sorted(found.difference(_USUAL)))
     if wanted == "all" or not rows or (not names and not isinstance(wanted, str)):
-        return Choice([item for item, _ in rows], None, names)
-    split = _wanted_split(survey.label_root, wanted, names)
+        return ChosenSplit([item for item, _ in rows], None, names)
+    split = _wanted_split(index.label_root, wanted, names)
     if outside := sum(not splits for _, splits in rows):
-        survey.findings.decide(f"label files that are in no split are left out: {outside} (--split all)")
-    return Choice([item for item, splits in rows if split in splits], split, names)
+        index.diagnostics.decide(f"label files that are in no split are left out: {outside} (--split all)")
+    return ChosenSplit([item for item, splits in rows if split in splits], split, names)
 
 
 def _wanted_split(root: Path, wanted: str | Sequence[str] | None, names: tuple[str, ...]) -> str:
@@ -70,12 +70,12 @@ def _wanted_split(root: Path, wanted: str | Sequence[str] | None, names: tuple[s
     raise InputError(f"{root}: it has no labelled {' or '.join(preferred)} split; {remedy}")
 
 
-def _lists(survey: Survey, task: str) -> list[Path]:
-    texts = survey.labels(".txt")
+def _lists(index: FileIndex, task: str) -> list[Path]:
+    texts = index.labels(".txt")
     in_voc = [
         file
         for file in texts
-        if "ImageSets" in survey.folders(file) and not _CLASS_PRESENCE_LIST.fullmatch(file.stem)
+        if "ImageSets" in index.folders(file) and not _CLASS_PRESENCE_LIST.fullmatch(file.stem)
     ]
     lists = [file for file in in_voc if file.parent.name == task] or in_voc
     # CVAT calls its one list "default" when the user has made no subsets.

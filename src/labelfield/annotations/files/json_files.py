@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
+from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.options import Format
-from labelfield.annotations.survey import Survey
 from labelfield.annotations.text import read_json
 
 _OPENING_BYTES = 2**16
@@ -16,23 +16,21 @@ _SIGNS: dict[Format, re.Pattern[bytes]] = {
 }
 
 
-def json_files(survey: Survey, wanted: Format | None) -> list[Path]:
+def json_files(index: FileIndex, wanted: Format | None) -> list[Path]:
     """The JSON files of one format, or with None, those of no known format."""
-    return [file for file in survey.labels(".json") if _format_of(survey, file) == wanted]
+    return [file for file in index.labels(".json") if _format_of(index, file) == wanted]
 
 
-def check_other_json(survey: Survey) -> None:
+def check_other_json(index: FileIndex) -> None:
     """A file too damaged to be recognised may have been an annotation, so it is a problem."""
-    for file in json_files(survey, None):
-        with survey.findings.reading(file):
+    for file in json_files(index, None):
+        with index.diagnostics.reading(file):
             read_json(file)
-            survey.findings.skip("JSON files of no known format", file.name)
+            index.diagnostics.skip("JSON files of no known format", file.name)
 
 
-def _format_of(survey: Survey, file: Path) -> Format | None:
-    if file not in survey.json_formats:
-        opening = survey.opening(file, _OPENING_BYTES)
-        survey.json_formats[file] = next(
-            (name for name, sign in _SIGNS.items() if sign.search(opening)), None
-        )
-    return survey.json_formats[file]
+def _format_of(index: FileIndex, file: Path) -> Format | None:
+    if file not in index.json_formats:
+        opening = index.opening(file, _OPENING_BYTES)
+        index.json_formats[file] = next((name for name, sign in _SIGNS.items() if sign.search(opening)), None)
+    return index.json_formats[file]

@@ -8,8 +8,8 @@ from functools import cached_property, lru_cache
 from itertools import chain, takewhile
 from pathlib import Path
 
-from labelfield.annotations.findings import Findings, some
-from labelfield.annotations.naming import Role, fold, is_plainly_masks, role_named, split_named, stem_of
+from labelfield.annotations.diagnostics import Diagnostics, some
+from labelfield.annotations.files.naming import Role, fold, is_plainly_masks, role_named, split_named, stem_of
 from labelfield.annotations.options import Format, Options
 from labelfield.errors import InputError
 from labelfield.images.opening import IMAGE_SUFFIXES, is_litter
@@ -17,11 +17,11 @@ from labelfield.images.opening import IMAGE_SUFFIXES, is_litter
 JPEG_SUFFIXES = (".jpg", ".jpeg")
 
 
-class Survey:
+class FileIndex:
     """What every reader starts from: the user's options, the files, and a place for what it finds."""
 
     def __init__(self, data: Path, options: Options) -> None:
-        self.options, self.findings = options, Findings()
+        self.options, self.diagnostics = options, Diagnostics()
         self.label_root, image_root = Path(options.labels or data), Path(options.images or data)
         for path in (data, self.label_root, image_root):
             if not path.exists():
@@ -43,7 +43,7 @@ class Survey:
 
     def opening(self, file: Path, size: int = 4096) -> bytes:
         """The first bytes of a file, without the zeros that UTF-16 would put between letters."""
-        with self.findings.reading(file), file.open("rb") as stream:
+        with self.diagnostics.reading(file), file.open("rb") as stream:
             return stream.read(size).replace(b"\0", b"")
         return b""
 
@@ -107,7 +107,7 @@ class Survey:
         best = max(map(likeness, images))
         images = [image for image in images if likeness(image) == best]
         if len(images) > 1:
-            self.findings.problem(label, f"it could belong to any of {some(images)}; choose with --images")
+            self.diagnostics.problem(label, f"it could belong to any of {some(images)}; choose with --images")
         return images[0]
 
     def _place(self, file: Path) -> set[str]:
@@ -122,7 +122,7 @@ class Survey:
         def visit(folder: Path, names: tuple[str, ...], above: frozenset[str]) -> None:
             if (real := os.path.realpath(folder)) in above:  # A link that leads back up.
                 return
-            with self.findings.reading(folder), os.scandir(folder) as listing:
+            with self.diagnostics.reading(folder), os.scandir(folder) as listing:
                 for entry in sorted(listing, key=lambda entry: entry.name):
                     if is_litter(entry.name):
                         continue

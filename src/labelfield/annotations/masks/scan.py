@@ -20,7 +20,7 @@ _MAX_KEYS = 2**17
 
 
 @dataclass(frozen=True)
-class Scan:
+class MaskScan:
     """Which keys a mask holds, how often and where."""
 
     source: ImageSource
@@ -56,7 +56,7 @@ class Scan:
         )
 
 
-def scan_mask(mask: ImageSource, image: ImageSource | None = None) -> Scan:
+def scan_mask(mask: ImageSource, image: ImageSource | None = None) -> MaskScan:
     """Count the keys of a mask, after checking it against its image."""
     if image is not None and mask.shape[:2] != image.shape[:2]:
         raise InputError(
@@ -81,7 +81,7 @@ def scan_mask(mask: ImageSource, image: ImageSource | None = None) -> Scan:
             raise InputError(
                 f"{mask.name}: it holds over {_MAX_KEYS:,} values, so it is not a mask of classes"
             )
-    return Scan(mask, counts, tuple(blocks))
+    return MaskScan(mask, counts, tuple(blocks))
 
 
 def read_keys(mask: ImageSource, window: Window | None) -> np.ndarray:

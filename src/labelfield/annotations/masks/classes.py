@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from labelfield.annotations.class_lists import ClassList
-from labelfield.annotations.findings import Findings, some
-from labelfield.annotations.mask_scan import Scan, read_keys
-from labelfield.annotations.mask_values import is_indexed, mask_values
+from labelfield.annotations.diagnostics import Diagnostics, some
+from labelfield.annotations.masks.scan import MaskScan, read_keys
+from labelfield.annotations.masks.values import is_indexed, mask_values
 from labelfield.annotations.options import MaskValue, Options, parse_value, spell_value
 from labelfield.classes import BINARY_NAMES, IGNORE_NAME, MAX_CLASSES, UNLABELLED, Classes, Colour
 from labelfield.images.tiles import Window
@@ -24,28 +24,28 @@ _MIN_LEVEL_STEP = 10
 
 
 def classify(
-    scans: Sequence[Scan], listed: ClassList | None, options: Options, findings: Findings
+    scans: Sequence[MaskScan], listed: ClassList | None, options: Options, diagnostics: Diagnostics
 ) -> tuple[Classes, list[dict[int, int]]]:
     """The classes of the masks taken together, and for each mask the class index of each labelled key."""
-    masks = _Masks(scans, listed, options, findings)
+    masks = _Masks(scans, listed, options, diagnostics)
     names = masks.binary_names() if options.binary else masks.class_names()
     unwanted = {*masks.ignored.names, IGNORE_NAME}
     if unknown := {name for name in masks.ignored.names if not masks.is_known(name, names)}:
-        findings.problem(
+        diagnostics.problem(
             f"--ignore {some(sorted(unknown))}", "this is not a class, a value or a #rrggbb colour"
         )
     names = {
         value: name for value, name in names.items() if name not in unwanted and not masks.is_ignored(value)
     }
     if unlabelled := [value for value in masks.counts if value not in names]:
-        findings.decide(f"unlabelled: mask value {some(map(spell_value, unlabelled))} (--ignore)")
+        diagnostics.decide(f"unlabelled: mask value {some(map(spell_value, unlabelled))} (--ignore)")
     first_values = {name: value for value, name in reversed(names.items())}
     order = {name: index for index, name in enumerate(dict.fromkeys(names.values()))}
     if len(order) > MAX_CLASSES:
-        findings.problem(
+        diagnostics.problem(
             listed.origin if listed else masks.folder, f"{len(order)} classes; the limit is {MAX_CLASSES}"
         )
-    findings.stop_if_problems()
+    diagnostics.stop_if_problems()
     labels = [
         {key: order[names[value]] for key, value in found.items() if value in names} for found in masks.values
     ]
@@ -54,12 +54,14 @@ def classify(
 
 class _Masks:
     def __init__(
-        self, scans: Sequence[Scan], listed: ClassList | None, options: Options, findings: Findings
+        self, scans: Sequence[MaskScan], listed: ClassList | None, options: Options, diagnostics: Diagnostics
     ) -> None:
-        self.scans, self.listed, self.findings, self.ignored = scans, listed, findings, options.ignored
+        self.scans, self.listed, self.diagnostics, self.ignored = scans, listed, diagnostics, options.ignored
         self.folder = scans[0].source.path.parent if scans[0].source.path else "masks"
         self.entries = listed.entries if listed else ()
-        self.values = mask_values(scans, {entry.colour for entry in self.entries if entry.colour}, findings)
+        self.values = mask_values(
+            scans, {entry.colour for entry in self.entries if entry.colour}, diagnostics
+        )
         counts: Counter[MaskValue] = Counter()
         for scan, found in zip(scans, self.values, strict=True):
             for key, value in found.items():
@@ -86,10 +88,10 @@ class _Masks:
         values = [value for value in self.counts if value != UNLABELLED or self._is_255_a_class()]
         wanted = [value for value in values if not self.is_ignored(value)]
         if self.listed and (names := self._listed_names(values, wanted)):
-            self.findings.decide(f"class names come from {self.listed.origin}")
+            self.diagnostics.decide(f"class names come from {self.listed.origin}")
             return names
         self._check_unnamed(wanted)
-        self.findings.decide(f"the classes are the masks' {'colours' if self.are_colours else 'values'}")
+        self.diagnostics.decide(f"the classes are the masks' {'colours' if self.are_colours else 'values'}")
         indices = [value for value in wanted if isinstance(value, int) and value < UNLABELLED]
         if indices and indices == wanted and all(map(is_indexed, self.scans)) and not _are_levels(values):
             wanted = list(range(indices[-1] + 1))
@@ -128,14 +130,14 @@ class _Masks:
             and keys == list(range(len(keys)))
             and set(wanted) <= set(range(len(keys) + 1))
         ):
-            self.findings.decide("the class list names the values from 1 up")
+            self.diagnostics.decide("the class list names the values from 1 up")
             return dict(enumerate(self.listed.names, 1))
         if not (self.are_colours and names) and (ranked := self._names_by_rank(values, wanted)):
             pairs = (f"{spell_value(value)} is {name}" for value, name in ranked.items())
-            self.findings.decide(f"names and values are paired in order: {some(pairs)}")
+            self.diagnostics.decide(f"names and values are paired in order: {some(pairs)}")
             return ranked
         if not names:
-            self.findings.decide(f"{self.listed.origin} is not used, as it gives no colours")
+            self.diagnostics.decide(f"{self.listed.origin} is not used, as it gives no colours")
             return None
         self._report_unlisted(set(wanted) - names.keys())
         return names
@@ -153,7 +155,7 @@ class _Masks:
         assert self.listed is not None
         for scan, found in zip(self.scans, self.values, strict=True):
             if held := sorted(unlisted.intersection(found.values())):
-                self.findings.problem(
+                self.diagnostics.problem(
                     scan.source.name,
                     f"it holds {some(map(spell_value, held))}, beyond the {len(self.entries)} classes of "
                     f"{self.listed.origin}; extend the list, or use --ignore or --binary",
@@ -162,18 +164,18 @@ class _Masks:
     def _check_unnamed(self, wanted: list[MaskValue]) -> None:
         zeros = sum(self.counts.get(zero, 0) for zero in _ZEROS) / max(sum(self.counts.values()), 1)
         if len(wanted) > _MAX_UNNAMED_VALUES or self._look_like_instances():
-            self.findings.problem(
+            self.diagnostics.problem(
                 self.folder,
                 f"the masks hold {len(wanted)} values, which look like objects' numbers or blurred edges; "
                 "use --binary for object against background, or name the classes in classes.txt",
             )
         elif negative := [value for value in wanted if isinstance(value, int) and value < 0]:
-            self.findings.problem(
+            self.diagnostics.problem(
                 self.folder, f"the masks hold {negative[0]}; if it is unlabelled, use --ignore"
             )
         elif zeros > _SCRIBBLE_ZERO_SHARE and len(wanted) > 2 and not self.ignored.is_given:
             keep = UNLABELLED if UNLABELLED in self.counts and UNLABELLED not in wanted else "none"
-            self.findings.problem(
+            self.diagnostics.problem(
                 self.folder,
                 f"0 covers {zeros:.1%} of the masks and has no name; use --ignore 0 if these are scribbles, "
                 f"or --ignore {keep} if 0 is the background",

@@ -10,7 +10,7 @@ from labelfield.errors import InputError
 _EXAMPLES = 5
 
 
-class Findings:
+class Diagnostics:
     """Collects problems so that all can be reported at once. Tasks on several threads may add to it."""
 
     def __init__(self) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from labelfield.annotations.findings import Findings
-from labelfield.annotations.mask_scan import TRANSPARENT, Scan
+from labelfield.annotations.diagnostics import Diagnostics
+from labelfield.annotations.files.index import JPEG_SUFFIXES
+from labelfield.annotations.masks.scan import TRANSPARENT, MaskScan
 from labelfield.annotations.options import MaskValue
-from labelfield.annotations.survey import JPEG_SUFFIXES
 from labelfield.classes import UNLABELLED, Colour
 
 Values = dict[int, MaskValue]
@@ -18,30 +18,30 @@ Values = dict[int, MaskValue]
 _JPEG_NOISE, _JPEG_BORDER_SHARE = 64, 0.25
 
 
-def mask_values(scans: Sequence[Scan], table: set[Colour], findings: Findings) -> list[Values]:
+def mask_values(scans: Sequence[MaskScan], table: set[Colour], diagnostics: Diagnostics) -> list[Values]:
     """The values of each mask: all numbers or all colours. `table` holds the class list's colours."""
     jpegs = [scan for scan in scans if _is_jpeg(scan)]
-    exact = iter(_exact_values([scan for scan in scans if not _is_jpeg(scan)], table, findings))
-    thresholded = iter(_thresholded(jpegs, findings))
+    exact = iter(_exact_values([scan for scan in scans if not _is_jpeg(scan)], table, diagnostics))
+    thresholded = iter(_thresholded(jpegs, diagnostics))
     values = [next(thresholded if _is_jpeg(scan) else exact) for scan in scans]
     if any(isinstance(value, tuple) for found in values for value in found.values()):
         values = [{key: _as_colour(value) for key, value in found.items()} for found in values]
     if not any(TRANSPARENT in scan.counts for scan in scans):
         return values
     if len({value for found in values for value in found.values()}) > 1:
-        findings.decide("transparent pixels of the masks are unlabelled")
+        diagnostics.decide("transparent pixels of the masks are unlabelled")
         return values
-    findings.decide("the masks hold one colour: transparent pixels are 0 and the rest 255")
+    diagnostics.decide("the masks hold one colour: transparent pixels are 0 and the rest 255")
     return [{**dict.fromkeys(found, 255), TRANSPARENT: 0} for found in values]
 
 
-def is_indexed(scan: Scan) -> bool:
+def is_indexed(scan: MaskScan) -> bool:
     """Whether a mask has a palette that does more than show each index as that level of grey."""
     return scan.source.palette is not None and any(scan.colour(key) != (key,) * 3 for key in scan.keys)
 
 
-def _exact_values(scans: list[Scan], table: set[Colour], findings: Findings) -> list[Values]:
-    if _shown_alike(scans, table, findings):
+def _exact_values(scans: list[MaskScan], table: set[Colour], diagnostics: Diagnostics) -> list[Values]:
+    if _shown_alike(scans, table, diagnostics):
         shown = [{key: scan.colour(key) for key in scan.keys} for scan in scans]
         for scan, colours in zip(scans, shown, strict=True):
             if is_indexed(scan) and UNLABELLED in colours and not _is_grey(colours[UNLABELLED]):
@@ -54,14 +54,16 @@ def _exact_values(scans: list[Scan], table: set[Colour], findings: Findings) -> 
     if held <= table or not (are_grey or (len(channels) == 1 and not table)):
         return [dict(colours) or _as_stored(scan) for scan, colours in zip(scans, shown, strict=True)]
     if not are_grey:
-        findings.decide(f"the masks' values are in their {('red', 'green', 'blue')[channels.pop()]} channel")
+        diagnostics.decide(
+            f"the masks' values are in their {('red', 'green', 'blue')[channels.pop()]} channel"
+        )
     return [
         {key: max(colour) for key, colour in colours.items()} or _as_stored(scan)
         for scan, colours in zip(scans, shown, strict=True)
     ]
 
 
-def _shown_alike(scans: list[Scan], table: set[Colour], findings: Findings) -> bool:
+def _shown_alike(scans: list[MaskScan], table: set[Colour], diagnostics: Diagnostics) -> bool:
     """Whether the files agree in the colours that they show, rather than in the numbers that they store."""
     indexed = [scan for scan in scans if is_indexed(scan)]
     plain = {scan.colour(key) for scan in scans if not is_indexed(scan) for key in scan.keys}
@@ -81,13 +83,13 @@ def _shown_alike(scans: list[Scan], table: set[Colour], findings: Findings) -> b
         return False
     # Editors and optimisers give each file a palette of its own.
     are_renumbered = any(len(found) > 1 for found in indices_of.values())
-    findings.decide(
+    diagnostics.decide(
         f"the masks' palettes differ, and their {'colours' if are_renumbered else 'indices'} are read"
     )
     return are_renumbered
 
 
-def _thresholded(scans: list[Scan], findings: Findings) -> list[Values]:
+def _thresholded(scans: list[MaskScan], diagnostics: Diagnostics) -> list[Values]:
     if not scans:
         return []
     values: list[Values] = []
@@ -103,16 +105,16 @@ def _thresholded(scans: list[Scan], findings: Findings) -> list[Values]:
         )
     if pixels - black - white >= _JPEG_BORDER_SHARE * min(black, white):
         cause = "JPEG masks must be black and white, as JPEG blurs other values; save the masks as PNG"
-        findings.problem(scans[0].source.name, cause)
-    findings.decide("JPEG masks are thresholded to 0 and 255")
+        diagnostics.problem(scans[0].source.name, cause)
+    diagnostics.decide("JPEG masks are thresholded to 0 and 255")
     return values
 
 
-def _is_jpeg(scan: Scan) -> bool:
+def _is_jpeg(scan: MaskScan) -> bool:
     return scan.source.path is not None and scan.source.path.suffix.lower() in JPEG_SUFFIXES
 
 
-def _as_stored(scan: Scan) -> Values:
+def _as_stored(scan: MaskScan) -> Values:
     return {key: key for key in scan.keys}
 
 

@@ -1,0 +1,1 @@
+"""Which files a data set has, which image each label belongs to, and in which split."""

@@ -1,0 +1,1 @@
+"""From the values in mask images to classes and objects."""

@@ -1,0 +1,1 @@
+"""From drawn shapes to masks, objects and boxes."""
