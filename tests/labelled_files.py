@@ -8,6 +8,7 @@ import tifffile
 from PIL import Image
 
 from labelfield import InputError, load_dataset
+from labelfield.errors import with_flags
 
 HEIGHT, WIDTH = 24, 32
 
@@ -55,4 +56,4 @@ def stripe_names(dataset, count, index=0):
 def refusal(path, **options):
     with pytest.raises(InputError) as caught:
         load_dataset(path, **options)
-    return str(caught.value)
+    return with_flags(str(caught.value))

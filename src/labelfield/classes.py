@@ -26,6 +26,10 @@ def clean_name(name: object) -> str:
     return cleaned
 
 
+def is_background(name: str) -> bool:
+    return name.strip("_").lower() == BACKGROUND
+
+
 @stored_as("classes")
 @dataclass(frozen=True)
 class Classes:

@@ -18,7 +18,7 @@ MASK = stripes(0, 1)
         ("images/a{}.jpg", "masks/a{}.jpg.png"),
         ("images/a{}.png", "labels/a{}_L.png"),
         ("train/{}_sat.jpg", "train/{}_mask.png"),
-        ("cells{}.tif", "cells{}_cp_masks.tif"),
+        ("cells{}.tif", "cells{}_masks.tif"),
         ("{}_img.tif", "{}_masks.tif"),
         ("a{}.jpg", "a{}.png"),
         ("a{}.png", "masks/a{}.png"),

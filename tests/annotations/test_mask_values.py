@@ -115,11 +115,10 @@ def test_binary_leaves_borders_unlabelled(tmp_path):
 
 
 @pytest.mark.parametrize("count", [12, 40, 300])
-def test_instance_masks_need_binary(tmp_path, count):
+def test_binary_merges_numbered_objects(tmp_path, count):
     mask = np.zeros(24 * 32, np.uint16)
     mask[: 2 * count : 2] = np.arange(1, count + 1)
     folder(tmp_path, mask.reshape(24, 32), suffix="tif")
-    assert "--binary" in refusal(tmp_path)
     np.testing.assert_array_equal(
         load_dataset(tmp_path, binary=True).samples[0].read_mask().ravel(), mask > 0
     )

@@ -1,6 +1,7 @@
 """Renumber a dataset's classes to agree with a model's."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -65,13 +66,14 @@ def _renumber(sample: Sample, table: np.ndarray) -> Sample:
     boxes = tuple(
         box._replace(label=int(table[box.label])) for box in sample.boxes if table[box.label] != UNLABELLED
     )
-    return replace(sample, boxes=boxes, mask=sample.mask and _Renumbered(sample.mask, table))
+    mask = sample.mask and partial(_read_renumbered, sample.mask, table)
+    objects = mask and sample.objects and partial(_read_kept, sample.objects, mask)
+    return replace(sample, boxes=boxes, mask=mask, objects=objects)
 
 
-@dataclass(frozen=True, eq=False)
-class _Renumbered:
-    mask: MaskReader
-    table: np.ndarray
+def _read_renumbered(mask: MaskReader, table: np.ndarray, window: Window | None) -> np.ndarray:
+    return table.take(mask(window))
 
-    def __call__(self, window: Window | None) -> np.ndarray:
-        return self.table.take(self.mask(window))
+
+def _read_kept(objects: MaskReader, mask: MaskReader, window: Window | None) -> np.ndarray:
+    return objects(window) * (mask(window) != UNLABELLED)

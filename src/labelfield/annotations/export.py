@@ -29,7 +29,7 @@ def export_dataset(dataset: Dataset, folder: Path) -> None:
         raise InputError(f"{folder}: it already exists; export to a new or empty folder")
     staging = folder / ".partial"
     try:
-        for name in ("images", dataset.kind):
+        for name in ("images", "boxes" if dataset.kind == "boxes" else "masks"):
             (staging / name).mkdir(parents=True)
         (staging / CLASS_LIST).write_text("".join(f"{name}\n" for name in dataset.classes.names), "utf-8")
         list(map_tasks(partial(_write_sample, staging, dataset.classes), dataset.samples, "Exporting"))

@@ -3,7 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,37 +33,41 @@ def check_whole(image: ImageSource) -> None:
     image.read(None if height * width <= _SMALL_PIXELS else Window(height - 1, width - 1, height, width))
 
 
-def size_of(shape: tuple[int, ...]) -> str:
-    return f"{shape[1]} x {shape[0]}"
+def size_of(grid: tuple[int, ...]) -> str:
+    """Width x height, and x depth for a volume."""
+    return " x ".join(map(str, reversed(grid)))
 
 
 def finish_samples(samples: Sequence[Sample]) -> tuple[Sample, ...]:
     """The samples with distinct stems, and with no labels where an image has no measurement."""
     return tuple(
-        replace(sample, stem=stem, mask=_where_measured(sample.mask, sample.image))
+        replace(
+            sample,
+            stem=stem,
+            mask=_where_measured(sample.mask, sample.image, UNLABELLED),
+            objects=_where_measured(sample.objects, sample.image, 0),
+        )
         for sample, stem in zip(samples, _distinct_stems(samples), strict=True)
     )
 
 
 def with_equal_bands(images: list[ImageSource], diagnostics: Diagnostics) -> list[ImageSource]:
     """The images read with one number of bands. Any that cannot be is a problem."""
-    counts = [bands for bands, _ in Counter(image.shape[2] for image in images).most_common()]
+    counts = [bands for bands, _ in Counter(image.bands for image in images).most_common()]
     if len(counts) <= 1:
         return images
     for bands in counts:
         converted = [with_bands(image, bands) for image in images]
-        if all(image.shape[2] == bands for image in converted):
-            changed = sum(image.shape[2] != bands for image in images)
+        if all(image.bands == bands for image in converted):
+            changed = sum(image.bands != bands for image in images)
             diagnostics.decide(
                 f"grey JPEGs or images with alpha are read with {bands} bands, like the rest: {changed}"
             )
             return converted
-    usual = next(image for image in images if image.shape[2] == counts[0])
+    usual = next(image for image in images if image.bands == counts[0])
     for image in images:
-        if with_bands(image, counts[0]).shape[2] != counts[0]:
-            diagnostics.problem(
-                image.name, f"it has {image.shape[2]} bands, but {usual.name} has {counts[0]}"
-            )
+        if with_bands(image, counts[0]).bands != counts[0]:
+            diagnostics.problem(image.name, f"it has {image.bands} bands, but {usual.name} has {counts[0]}")
     return images
 
 
@@ -74,16 +79,11 @@ def _distinct_stems(samples: Sequence[Sample]) -> list[str]:
     )
 
 
-def _where_measured(mask: MaskReader | None, image: ImageSource) -> MaskReader | None:
+def _where_measured(read: MaskReader | None, image: ImageSource, blank: int) -> MaskReader | None:
     may_have_gaps = image.nodata is not None or image.dtype.kind == "f"
-    return _Measured(mask, image) if mask and may_have_gaps else mask
+    return partial(_read_measured, read, image, blank) if read and may_have_gaps else read
 
 
-@dataclass(frozen=True)
-class _Measured:
-    mask: MaskReader
-    image: ImageSource
-
-    def __call__(self, window: Window | None) -> np.ndarray:
-        labels, missing = self.mask(window), self.image.missing(self.image.read(window))
-        return labels if missing is None else np.where(missing, np.uint8(UNLABELLED), labels)
+def _read_measured(read: MaskReader, image: ImageSource, blank: int, window: Window | None) -> np.ndarray:
+    numbers, missing = read(window), image.missing(image.read(window), window)
+    return numbers if missing is None else np.where(missing, blank, numbers)

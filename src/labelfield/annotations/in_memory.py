@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -14,9 +15,15 @@ from labelfield.annotations.dataset import Box, Dataset, Sample
 from labelfield.annotations.diagnostics import Diagnostics, some
 from labelfield.annotations.files.naming import natural_order
 from labelfield.annotations.image_checks import check_whole, finish_samples, size_of, with_equal_bands
-from labelfield.annotations.masks.classes import classify
+from labelfield.annotations.masks.reading import (
+    MaskedImage,
+    are_numbered,
+    mask_dataset,
+    numbered_dataset,
+    pieces_dataset,
+)
 from labelfield.annotations.masks.scan import MaskScan, scan_mask
-from labelfield.annotations.options import Kind, Options
+from labelfield.annotations.options import Options
 from labelfield.classes import MAX_CLASSES, UNLABELLED, Classes, clean_name
 from labelfield.errors import InputError
 from labelfield.images.opening import open_image
@@ -38,19 +45,23 @@ def as_classes(classes: Classes | Sequence[str]) -> Classes:
     return Classes(names)
 
 
-def from_lists(images: Any, labels: Any, kind: Kind, classes: Classes | None) -> Dataset:
-    images, labels = _as_lists(images, labels, kind)
+def from_lists(images: Any, labels: Any, classes: Classes | None, options: Options) -> Dataset:
+    images, labels = _as_lists(images, labels, "boxes" if options.kind == "boxes" else "masks")
     diagnostics = Diagnostics()
     opened = list(map_tasks(partial(_open, diagnostics), list(enumerate(images))))
     sources = with_equal_bands([image for image in opened if image], diagnostics)
     diagnostics.stop_if_problems()
     stems = [image.path.stem if image.path else str(index) for index, image in enumerate(sources)]
-    read = _with_masks if kind == "masks" else _with_boxes
-    classes, samples = read(stems, sources, labels, classes, diagnostics)
-    return Dataset(finish_samples(samples), classes, kind)
+    if options.kind == "boxes":
+        classes, samples = _with_boxes(stems, sources, labels, classes, diagnostics)
+        return Dataset(finish_samples(samples), classes, "boxes")
+    dataset = _with_masks(stems, sources, labels, classes, options, diagnostics)
+    if all(sample.labelled == () for sample in dataset.samples):
+        raise InputError(f"the masks hold no labels: every pixel is {UNLABELLED}")
+    return replace(dataset, samples=finish_samples(dataset.samples))
 
 
-def _as_lists(images: Any, labels: Any, kind: Kind) -> tuple[list[Any], list[Any]]:
+def _as_lists(images: Any, labels: Any, kind: str) -> tuple[list[Any], list[Any]]:
     if labels is None or isinstance(images, Dataset):
         raise InputError(f"give images with their {kind}, or else only a data set or its path")
     is_batch = isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4
@@ -80,13 +91,14 @@ def _with_masks(
     images: list[ImageSource],
     masks: list[Any],
     classes: Classes | None,
+    options: Options,
     diagnostics: Diagnostics,
-) -> tuple[Classes, list[Sample]]:
+) -> Dataset:
     def scan(index: int) -> MaskScan | None:
         mask, name = masks[index], f"mask {index}"
         with diagnostics.reading(name):
             if np.ma.is_masked(mask):
-                mask = np.where(mask.mask, np.uint8(UNLABELLED), mask.data)
+                mask = np.where(mask.mask, np.nan, mask.data)
             is_file = isinstance(mask, str | os.PathLike | ImageSource)
             source = open_image(mask, raw=True) if is_file else ArraySource(np.asarray(mask), name)
             if not is_file and source.shape[2] != 1:
@@ -96,31 +108,23 @@ def _with_masks(
 
     scans = list(filter(None, map_tasks(scan, range(len(masks)))))
     diagnostics.stop_if_problems()
-    if all(scan.source.path for scan in scans):
-        classes, labels = _classify_files(scans, classes, diagnostics)
+    rows, listed = list(map(MaskedImage, stems, images, scans)), None
+    if classes is not None:
+        values, colours = classes.values or range(len(classes)), classes.colours or [None] * len(classes)
+        listed = ClassList("the model", tuple(map(Entry, classes.names, values, colours)))
+    if all(scan.source.path for scan in scans):  # Mask files follow the same rules as in a folder.
+        dataset = mask_dataset(rows, listed, options, diagnostics)
+    elif are_numbered(scans, listed, options):
+        dataset = numbered_dataset(rows, listed, options)
     else:
+        samples = (row.scan.sample(row.stem, row.image, {key: key for key in row.scan.keys}) for row in rows)
         classes = _check_indices(scans, classes, diagnostics)
-        labels = [{key: key for key in scan.keys} for scan in scans]
-    samples = list(map(MaskScan.sample, scans, stems, images, labels))
-    if all(sample.labelled == () for sample in samples):
-        raise InputError(f"the masks hold no labels: every pixel is {UNLABELLED}")
-    return classes, samples
-
-
-def _classify_files(
-    scans: list[MaskScan], classes: Classes | None, diagnostics: Diagnostics
-) -> tuple[Classes, list[dict[int, int]]]:
-    """Mask files follow the same rules as in a folder."""
-    if classes is None:
-        return classify(scans, None, Options(), diagnostics)
-    values, colours = classes.values or range(len(classes)), classes.colours or [None] * len(classes)
-    listed = ClassList("the model", tuple(map(Entry, classes.names, values, colours)))
-    found, labels = classify(scans, listed, Options(), diagnostics)
-    if found.names != classes.names:
-        raise InputError(
-            f"the masks hold {some(found.names)}, which cannot be paired with {some(classes.names)}"
-        )
-    return classes, labels
+        dataset = Dataset(tuple(samples), classes, "masks")
+        dataset = pieces_dataset(dataset) if options.kind == "objects" else dataset
+    if classes is not None and dataset.classes.names != classes.names:
+        found = some(dataset.classes.names)
+        raise InputError(f"the masks hold {found}, which cannot be paired with {some(classes.names)}")
+    return replace(dataset, classes=classes or dataset.classes)
 
 
 def _check_indices(scans: list[MaskScan], classes: Classes | None, diagnostics: Diagnostics) -> Classes:
@@ -175,9 +179,7 @@ def _parse_box(box: Any, image: ImageSource) -> tuple[str | int, tuple[float, fl
     x0, y0, x1, y1 = sides = [float(side) for side in box[1:]]
     x0, y0, x1, y1 = max(x0, 0), max(y0, 0), min(x1, width), min(y1, height)
     if not all(map(math.isfinite, sides)) or x1 <= x0 or y1 <= y0 or (x1 - x0) * (y1 - y0) < 1:
-        raise ValueError(
-            f"x0, y0, x1, y1 = {some(sides)} covers no pixel of the {size_of(image.shape)} image"
-        )
+        raise ValueError(f"x0, y0, x1, y1 = {some(sides)} covers no pixel of the {size_of(image.grid)} image")
     return clean_name(label) if isinstance(label, str) else int(label), (x0, y0, x1, y1)
 
 

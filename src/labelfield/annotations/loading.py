@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from labelfield.annotations.class_matching import match_classes
-from labelfield.annotations.dataset import Dataset
+from labelfield.annotations.dataset import Dataset, Kind
 from labelfield.annotations.files.index import JPEG_SUFFIXES, FileIndex
 from labelfield.annotations.files.json_files import check_other_json
 from labelfield.annotations.formats import coco, label_studio, labelme, mask_folders, vector, voc, yolo
 from labelfield.annotations.image_checks import finish_samples
 from labelfield.annotations.in_memory import as_classes, from_lists
-from labelfield.annotations.options import Format, Kind, Options
+from labelfield.annotations.masks.reading import pieces_dataset
+from labelfield.annotations.options import Format, Options
 from labelfield.classes import Classes
 from labelfield.errors import InputError
 from labelfield.runtime.progress import notices
@@ -56,12 +57,18 @@ def load_dataset(path: str | os.PathLike[str], **options: Any) -> Dataset:
 
 
 def as_dataset(
-    images: Any, labels: Any = None, *, kind: Kind, classes: Classes | Sequence[str] | None = None
+    images: Any,
+    labels: Any = None,
+    *,
+    kind: Kind | None = None,
+    classes: Classes | Sequence[str] | None = None,
+    **options: Any,
 ) -> Dataset:
     """The dataset for what `fit` or `score` was given, numbered by `classes` if there are any.
 
     That is a dataset, a path to one, or one image or a list of them (arrays or paths) with as many masks
     or lists of boxes. Masks use 255 for unlabelled. A box is (class, x0, y0, x1, y1), by name or index.
+    With no `kind`, it is masks or objects, whichever the labels hold. The `options` are `load_dataset`'s.
     """
     known = None if classes is None else as_classes(classes)
     is_path = isinstance(images, str | os.PathLike)
@@ -70,13 +77,13 @@ def as_dataset(
     elif is_path and (labels is None or Path(images).is_dir()):
         if not isinstance(labels, str | os.PathLike | None):
             raise InputError(f"{images}: with a folder of images, give the labels as a folder or a file")
-        dataset = load_dataset(images, labels=labels, kind="boxes" if kind == "boxes" else None)
+        dataset = load_dataset(images, labels=labels, kind=kind, **options)
     else:
-        return from_lists(images, labels, kind, known)
-    if dataset.kind != kind:
-        raise InputError(
-            f"{images if is_path else 'the data set'}: it holds {dataset.kind}, but {kind} are needed"
-        )
+        return from_lists(images, labels, known, Options(kind=kind, **options))
+    if (dataset.kind == "boxes") != (kind == "boxes"):
+        name = images if is_path else "the data set"
+        raise InputError(f"{name}: it holds {dataset.kind}, but {kind or 'masks'} are needed")
+    dataset = pieces_dataset(dataset) if kind == "objects" else replace(dataset, kind=kind or dataset.kind)
     return dataset if known is None else match_classes(dataset, known)
 
 

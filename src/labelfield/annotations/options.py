@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
+from labelfield.annotations.dataset import Kind
 from labelfield.classes import Colour, clean_name
-from labelfield.errors import InputError
+from labelfield.errors import InputError, option
 
 Format = Literal["masks", "coco", "labelstudio", "labelme", "vector", "yolo", "voc"]
-Kind = Literal["masks", "boxes"]
 Undrawn = Literal["background", "unlabelled"]
 MaskValue = int | Colour
 
@@ -27,11 +27,11 @@ class Options:
     """A folder or file to take the images from."""
     format: Format | None = None
     kind: Kind | None = None
-    """Whether shapes become masks or boxes. The default is boxes only if nothing else is drawn."""
+    """What the labels are read as. The default is what they plainly are."""
     ignore: int | str | Sequence[int | str] | None = None
     """Mask values, colours as "#rrggbb" or class names that mean unlabelled; or "none"."""
     undrawn: Undrawn | None = None
-    """What the pixels outside every shape are."""
+    """What the pixels outside every shape or numbered object are."""
     binary: bool = False
     """Whether to merge everything but the background into one class."""
     class_field: str | None = None
@@ -42,7 +42,7 @@ class Options:
     def __post_init__(self) -> None:
         for name, choices in (("format", Format), ("kind", Kind), ("undrawn", Undrawn)):
             if (given := getattr(self, name)) not in (None, *get_args(choices)):
-                raise InputError(f"--{name} {given}: choose from {', '.join(get_args(choices))}")
+                raise InputError(f"{option(name, given)}: choose from {', '.join(get_args(choices))}")
 
     @property
     def ignored(self) -> "Ignored":
@@ -54,7 +54,7 @@ class Options:
 
 
 class Ignored(NamedTuple):
-    """What `--ignore` was given: as typed, and as mask values where it reads as such."""
+    """What `ignore` was given: as typed, and as mask values where it reads as such."""
 
     names: frozenset[str]
     values: frozenset[MaskValue]

@@ -28,7 +28,12 @@ _OPTIONS = (
     _option("labels", Path | None, "PATH", "Take the labels from this folder or file."),
     _option("images", Path | None, "PATH", "Take the images from this folder or file."),
     _option("format", str | None, "NAME", "masks, coco, labelstudio, labelme, vector, yolo or voc."),
-    _option("kind", str | None, "masks|boxes", "Fill shapes to masks, or take their bounding boxes."),
+    _option(
+        "kind",
+        str | None,
+        "masks|objects|boxes",
+        "Read the labels as classes, as separate objects or as boxes.",
+    ),
     _option(
         "ignore",
         list[str] | None,

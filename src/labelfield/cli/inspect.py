@@ -53,9 +53,9 @@ def _overview(dataset: "Dataset") -> Iterator[str]:
 
 def _class_table(dataset: "Dataset", counts: "ClassCounts") -> Iterator[str]:
     total = int(counts.amounts.sum())
-    yield f"index  {'pixels' if dataset.kind == 'masks' else 'boxes':>14}   share  images  class"
+    yield f"index  {'pixels' if dataset.kind != 'boxes' else 'boxes':>14}   share  images  class"
     for index, (name, amount, images) in enumerate(zip(dataset.classes.names, *counts, strict=True)):
         yield f"{index:>5}  {amount:>14,}  {amount / max(total, 1):>6.1%}  {images:>6}  {name}"
-    if dataset.kind == "masks":
+    if dataset.kind != "boxes":
         pixels = sum(sample.image.shape[0] * sample.image.shape[1] for sample in dataset.samples)
         yield f"\n{total / pixels:.2%} of the pixels are labelled."

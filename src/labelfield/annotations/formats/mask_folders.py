@@ -2,9 +2,9 @@
 
 import os
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from labelfield.annotations.class_lists import ClassList, find_class_list
 from labelfield.annotations.dataset import Dataset
@@ -21,7 +21,7 @@ from labelfield.annotations.files.naming import (
 from labelfield.annotations.files.pairing import Pair, note_unlabelled_images, paired
 from labelfield.annotations.files.splits import Splits, choose_split
 from labelfield.annotations.image_checks import check_whole, with_equal_bands
-from labelfield.annotations.masks.classes import classify
+from labelfield.annotations.masks.reading import MaskedImage, mask_dataset
 from labelfield.annotations.masks.scan import MaskScan, scan_mask
 from labelfield.annotations.options import Options
 from labelfield.classes import UNLABELLED
@@ -29,12 +29,6 @@ from labelfield.errors import InputError
 from labelfield.images.opening import open_stack
 from labelfield.images.source import ImageSource
 from labelfield.runtime.tasks import map_tasks
-
-
-class _Scanned(NamedTuple):
-    stem: str
-    image: ImageSource
-    scan: MaskScan
 
 
 def find(index: FileIndex) -> list[Path]:
@@ -72,21 +66,17 @@ def read(index: FileIndex, masks: list[Path]) -> Dataset:
     _check_one_list(index, chosen, listed)
     scan = partial(_scan_pair, options=options, diagnostics=diagnostics)
     found = [row for rows in map_tasks(scan, chosen, "Reading masks") for row in rows]
-    scans = [row.scan for row in found]
-    if not scans:
+    if not found:
         diagnostics.stop_if_problems()
-    if options.ignored.is_given or not _is_plainly_listed(scans, listed):
-        # What a value means is decided from all the splits, so that it means the same in each.
+    others = []
+    if options.ignored.is_given or not _is_plainly_listed([row.scan for row in found], listed):
         rest = sorted({pair for pair in pairs if pair.image}.difference(chosen))
         quietly = partial(_scan_pair, options=options, diagnostics=Diagnostics())
-        scans += [row.scan for rows in map_tasks(quietly, rest) for row in rows]
+        others = [row.scan for rows in map_tasks(quietly, rest) for row in rows]
     images = with_equal_bands([row.image for row in found], diagnostics)
-    classes, labels = classify(scans, listed, options, diagnostics)
-    samples = [
-        row.scan.sample(row.stem, image, table)
-        for row, image, table in zip(found, images, labels, strict=False)
-    ]
-    return Dataset(tuple(samples), classes, "masks", choice.split, choice.splits)
+    found = [row._replace(image=image) for row, image in zip(found, images, strict=True)]
+    dataset = mask_dataset(found, listed, options, diagnostics, others)
+    return replace(dataset, split=choice.split, splits=choice.splits)
 
 
 def _pair(index: FileIndex, masks: list[Path]) -> list[Pair]:
@@ -140,7 +130,7 @@ def _is_plainly_listed(scans: list[MaskScan], listed: ClassList | None) -> bool:
     return listed is not None and len(keys) > 1 and keys <= {entry.value for entry in listed.entries}
 
 
-def _scan_pair(pair: Pair, options: Options, diagnostics: Diagnostics) -> list[_Scanned]:
+def _scan_pair(pair: Pair, options: Options, diagnostics: Diagnostics) -> list[MaskedImage]:
     """One row for an image, or one for each slice of a stack."""
     assert pair.image is not None
     images: tuple[ImageSource, ...] = ()
@@ -164,7 +154,7 @@ def _scan_pair(pair: Pair, options: Options, diagnostics: Diagnostics) -> list[_
                 diagnostics.decide(f"unlabelled: the masks' nodata value, {mask.nodata:g} (--ignore none)")
         suffixes = [f"_{number}" for number in range(1, len(images) + 1)] if stack.axes else [""]
         return [
-            _Scanned(pair.image.stem + suffix, image, scan_mask(mask, image))
+            MaskedImage(pair.image.stem + suffix, image, scan_mask(mask, image))
             for suffix, image, mask in zip(suffixes, images, masks, strict=True)
         ]
     return []

@@ -7,18 +7,17 @@ import numpy as np
 
 from labelfield.annotations.class_lists import ClassList
 from labelfield.annotations.diagnostics import Diagnostics, some
-from labelfield.annotations.masks.scan import MaskScan, read_keys
+from labelfield.annotations.masks.objects import MAX_UNNAMED_CLASSES
+from labelfield.annotations.masks.scan import MaskScan
 from labelfield.annotations.masks.values import is_indexed, mask_values
 from labelfield.annotations.options import MaskValue, Options, parse_value, spell_value
 from labelfield.classes import BINARY_NAMES, IGNORE_NAME, MAX_CLASSES, UNLABELLED, Classes, Colour
-from labelfield.images.tiles import Window
+from labelfield.errors import option
 
 Names = dict[MaskValue, str]
 
 _ZEROS = (0, (0, 0, 0))
 _SCRIBBLE_ZERO_SHARE = 0.9
-_MAX_UNNAMED_VALUES = 64
-_MIN_INSTANCES, _INSTANCE_PROBE_SIDE = 10, 2048
 # Closer than this, evenly spaced values are more likely ids than grey levels chosen to be seen.
 _MIN_LEVEL_STEP = 10
 
@@ -57,7 +56,7 @@ class _Masks:
         self, scans: Sequence[MaskScan], listed: ClassList | None, options: Options, diagnostics: Diagnostics
     ) -> None:
         self.scans, self.listed, self.diagnostics, self.ignored = scans, listed, diagnostics, options.ignored
-        self.folder = scans[0].source.path.parent if scans[0].source.path else "masks"
+        self.folder = folder_of(scans)
         self.entries = listed.entries if listed else ()
         self.values = mask_values(
             scans, {entry.colour for entry in self.entries if entry.colour}, diagnostics
@@ -80,7 +79,7 @@ class _Masks:
         off, on = self.listed.names if self.listed and len(self.entries) == 2 else BINARY_NAMES
         zero = _ZEROS[self.are_colours]
         # Among many values, 255 is one more object, or the white that blurred edges lead up to.
-        keeps_255 = self._is_255_a_class() or len(self.counts) > _MAX_UNNAMED_VALUES
+        keeps_255 = self._is_255_a_class() or len(self.counts) > MAX_UNNAMED_CLASSES
         objects = [value for value in self.counts if value != zero and (value != UNLABELLED or keeps_255)]
         return {zero: off} | dict.fromkeys(objects, on)
 
@@ -91,7 +90,10 @@ class _Masks:
             self.diagnostics.decide(f"class names come from {self.listed.origin}")
             return names
         self._check_unnamed(wanted)
-        self.diagnostics.decide(f"the classes are the masks' {'colours' if self.are_colours else 'values'}")
+        self.diagnostics.decide(
+            f"the classes are the masks' {'colours' if self.are_colours else 'values'} "
+            f"({option('kind', 'objects')} if they are objects)"
+        )
         indices = [value for value in wanted if isinstance(value, int) and value < UNLABELLED]
         if indices and indices == wanted and all(map(is_indexed, self.scans)) and not _are_levels(values):
             wanted = list(range(indices[-1] + 1))
@@ -163,11 +165,12 @@ class _Masks:
 
     def _check_unnamed(self, wanted: list[MaskValue]) -> None:
         zeros = sum(self.counts.get(zero, 0) for zero in _ZEROS) / max(sum(self.counts.values()), 1)
-        if len(wanted) > _MAX_UNNAMED_VALUES or self._look_like_instances():
+        if len(wanted) > MAX_UNNAMED_CLASSES:
             self.diagnostics.problem(
                 self.folder,
                 f"the masks hold {len(wanted)} values, which look like objects' numbers or blurred edges; "
-                "use --binary for object against background, or name the classes in classes.txt",
+                f"use {option('kind', 'objects')}, or {option('binary', True)} for two classes, "
+                "or name the classes in classes.txt",
             )
         elif negative := [value for value in wanted if isinstance(value, int) and value < 0]:
             self.diagnostics.problem(
@@ -181,17 +184,10 @@ class _Masks:
                 f"or --ignore {keep} if 0 is the background",
             )
 
-    def _look_like_instances(self) -> bool:
-        """Whether the richest mask has many values on a background of 0, nearly all in one piece each."""
-        scan = max(self.scans, key=lambda scan: len(scan.counts))
-        if len(scan.counts) <= _MIN_INSTANCES or scan.counts.most_common(1)[0][0] != 0:
-            return False
-        from skimage.measure import label
 
-        corner = Window(0, 0, _INSTANCE_PROBE_SIDE, _INSTANCE_PROBE_SIDE)
-        keys = read_keys(scan.source, scan.source.bounds.overlap(corner))
-        pieces, objects = label(keys).max(), np.count_nonzero(np.unique(keys))
-        return bool(0 < pieces <= 1.25 * objects)
+def folder_of(scans: Sequence[MaskScan]) -> object:
+    """What a message about all the masks calls them."""
+    return scans[0].source.path.parent if scans[0].source.path else "masks"
 
 
 def _are_levels(values: Sequence[MaskValue], top: MaskValue = 255) -> bool:

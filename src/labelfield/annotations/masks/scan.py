@@ -1,12 +1,12 @@
-"""The values in a mask: counted once, block by block, and later looked up as classes."""
+"""The values in a mask: counted once, block by block, and later looked up as classes or objects."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from labelfield.annotations.dataset import BLOCK_SIDE, Sample
+from labelfield.annotations.dataset import BLOCK_SIDE, MaskReader, Sample
 from labelfield.annotations.image_checks import size_of
 from labelfield.classes import UNLABELLED, Colour
 from labelfield.errors import InputError
@@ -15,8 +15,9 @@ from labelfield.images.tiles import Window, cut_tiles
 
 # A pixel's key is its value, its colour packed into one number, or one of these.
 NO_DATA, TRANSPARENT = -(2**62), -(2**62) + 1
-# Far more than classes, yet few enough to stop early on a photograph.
-_MAX_KEYS = 2**17
+# More than the objects of any mask, yet few enough to stop early on a large photograph.
+_MAX_KEYS = 2**20
+_BLOCK_DEPTH = 32
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class MaskScan:
 
     @property
     def is_rgb(self) -> bool:
-        return self.source.shape[2] >= 3
+        return self.source.bands >= 3
 
     @property
     def keys(self) -> list[int]:
@@ -44,32 +45,42 @@ class MaskScan:
         red, green, blue = palette[key].tolist() if palette is not None and key < len(palette) else [key] * 3
         return red, green, blue
 
+    def reader(self, numbers: Mapping[int, int], otherwise: np.integer) -> MaskReader:
+        """Reads each key as its entry in `numbers`, or else as `otherwise`, whose type the result has."""
+        keys = sorted(self.counts)
+        table = np.array([numbers.get(key, otherwise) for key in keys], otherwise.dtype)
+        return _LookedUp(self.source, np.array(keys), table, otherwise)
+
     def sample(self, stem: str, image: ImageSource, labels: Mapping[int, int]) -> Sample:
         """The sample whose mask gives each key its class index in `labels`, or else none."""
-        keys = np.array(sorted(self.counts))
-        table = np.array([labels.get(key, UNLABELLED) for key in keys.tolist()], np.uint8)
-        known = keys[table != UNLABELLED]
-        labelled = tuple(block for block, held in self.blocks if not set(known).isdisjoint(held))
-        everywhere = len(labelled) == len(self.blocks)
-        return Sample(
-            stem, image, _LookedUp(self.source, keys, table), labelled=None if everywhere else labelled
-        )
+        mask = self.reader(labels, np.uint8(UNLABELLED))
+        known = {key for key in self.counts if labels.get(key, UNLABELLED) != UNLABELLED}
+        blocks = [block for block, held in self.blocks if not known.isdisjoint(held.tolist())]
+        if len(image.grid) == 3 and len(known) < len(self.counts):
+            slices = (part for block in blocks for part in _labelled_slices(mask(block) != UNLABELLED, block))
+            return Sample(stem, image, mask, labelled=tuple(slices))
+        return Sample(stem, image, mask, labelled=None if len(blocks) == len(self.blocks) else tuple(blocks))
+
+
+def blocks_of(grid: tuple[int, ...]) -> list[Window]:
+    """Windows that cover an image or a volume, each small enough to read at once."""
+    return [tile.core for tile in cut_tiles(grid, (_BLOCK_DEPTH, BLOCK_SIDE, BLOCK_SIDE)[-len(grid) :])]
 
 
 def scan_mask(mask: ImageSource, image: ImageSource | None = None) -> MaskScan:
     """Count the keys of a mask, after checking it against its image."""
-    if image is not None and mask.shape[:2] != image.shape[:2]:
+    if image is not None and mask.grid != image.grid:
         raise InputError(
-            f"{mask.name}: the mask is {size_of(mask.shape)}, but {image.name} is {size_of(image.shape)}"
+            f"{mask.name}: the mask is {size_of(mask.grid)}, but {image.name} is {size_of(image.grid)}"
         )
-    bands = mask.shape[2] - mask.has_alpha
+    bands = mask.bands - mask.has_alpha
     if bands != 1 and (bands, mask.dtype) != (3, np.uint8):
         raise InputError(
             f"{mask.name}: a mask needs one band or 8-bit RGB, but this has {bands} bands of {mask.dtype}"
         )
     counts: Counter[int] = Counter()
     blocks = []
-    for block, _ in cut_tiles(mask.grid, BLOCK_SIDE):
+    for block in blocks_of(mask.grid):
         keys = read_keys(mask, block).ravel()
         # Masks are long runs of one value, so it is quicker to sort the runs than the pixels.
         starts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
@@ -78,16 +89,14 @@ def scan_mask(mask: ImageSource, image: ImageSource | None = None) -> MaskScan:
         counts.update(dict(zip(held.tolist(), sizes.tolist(), strict=True)))
         blocks.append((block, held))
         if len(counts) > _MAX_KEYS:
-            raise InputError(
-                f"{mask.name}: it holds over {_MAX_KEYS:,} values, so it is not a mask of classes"
-            )
+            raise InputError(f"{mask.name}: it holds over {_MAX_KEYS:,} values, so it is not a mask")
     return MaskScan(mask, counts, tuple(blocks))
 
 
 def read_keys(mask: ImageSource, window: Window | None) -> np.ndarray:
     pixels = mask.read(None if window == mask.bounds else window)
-    missing, keys = mask.missing(pixels), pixels[..., 0]
-    if mask.shape[2] >= 3:
+    missing, keys = mask.missing(pixels, window), pixels[..., 0]
+    if mask.bands >= 3:
         keys = keys.astype(np.int32) << 16 | pixels[..., 1].astype(np.int32) << 8 | pixels[..., 2]
     if keys.dtype.kind == "f":
         keys = keys if missing is None else np.where(missing, 0, keys)
@@ -101,11 +110,28 @@ def read_keys(mask: ImageSource, window: Window | None) -> np.ndarray:
     return keys if missing is None else np.where(missing, NO_DATA, keys.astype(np.int64))
 
 
+def _labelled_slices(known: np.ndarray, block: Window) -> Iterator[Window]:
+    """Cover the `known` voxels of a block with flat windows, taking the fullest slice of any axis first."""
+    counts = [known.sum(axis=across) for across in ((1, 2), (0, 2), (0, 1))]
+    while counts[0].any():
+        axis = int(np.argmax([along.max() for along in counts]))
+        position = int(counts[axis].argmax())
+        plane, edges = np.moveaxis(known, axis, 0)[position], [(position, position + 1)] * 3
+        for place, other in enumerate(other for other in range(3) if other != axis):
+            taken = plane.sum(axis=1 - place)
+            counts[other] -= taken
+            first, last = np.flatnonzero(taken)[[0, -1]].tolist()
+            edges[other] = first, last + 1
+        counts[axis][position], plane[...] = 0, False
+        yield Window(*(np.transpose(edges) + block.start).ravel().tolist())
+
+
 @dataclass(frozen=True, eq=False)
 class _LookedUp:
     source: ImageSource
     keys: np.ndarray
-    labels: np.ndarray
+    numbers: np.ndarray
+    otherwise: np.integer
 
     def __call__(self, window: Window | None) -> np.ndarray:
         keys = read_keys(self.source, window)
@@ -113,4 +139,4 @@ class _LookedUp:
 
     def _look_up(self, keys: np.ndarray) -> np.ndarray:
         places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
-        return np.where(self.keys[places] == keys, self.labels[places], np.uint8(UNLABELLED))
+        return np.where(self.keys[places] == keys, self.numbers[places], self.otherwise)

@@ -20,10 +20,10 @@ _JPEG_NOISE, _JPEG_BORDER_SHARE = 64, 0.25
 
 def mask_values(scans: Sequence[MaskScan], table: set[Colour], diagnostics: Diagnostics) -> list[Values]:
     """The values of each mask: all numbers or all colours. `table` holds the class list's colours."""
-    jpegs = [scan for scan in scans if _is_jpeg(scan)]
-    exact = iter(_exact_values([scan for scan in scans if not _is_jpeg(scan)], table, diagnostics))
+    jpegs = [scan for scan in scans if is_jpeg(scan)]
+    exact = iter(_exact_values([scan for scan in scans if not is_jpeg(scan)], table, diagnostics))
     thresholded = iter(_thresholded(jpegs, diagnostics))
-    values = [next(thresholded if _is_jpeg(scan) else exact) for scan in scans]
+    values = [next(thresholded if is_jpeg(scan) else exact) for scan in scans]
     if any(isinstance(value, tuple) for found in values for value in found.values()):
         values = [{key: _as_colour(value) for key, value in found.items()} for found in values]
     if not any(TRANSPARENT in scan.counts for scan in scans):
@@ -110,7 +110,7 @@ def _thresholded(scans: list[MaskScan], diagnostics: Diagnostics) -> list[Values
     return values
 
 
-def _is_jpeg(scan: MaskScan) -> bool:
+def is_jpeg(scan: MaskScan) -> bool:
     return scan.source.path is not None and scan.source.path.suffix.lower() in JPEG_SUFFIXES
 
 

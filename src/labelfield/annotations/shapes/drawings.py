@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -19,6 +19,7 @@ from labelfield.annotations.files.splits import ChosenSplit
 from labelfield.annotations.image_checks import check_whole, finish_samples, size_of, with_equal_bands
 from labelfield.annotations.options import Undrawn
 from labelfield.annotations.shapes.geometry import Area, joint_extent, pixel_bounds
+from labelfield.annotations.shapes.painting import Painting, WindowIndex
 from labelfield.classes import (
     BACKGROUND,
     ERASER_NAME,
@@ -27,11 +28,16 @@ from labelfield.classes import (
     MAX_CLASSES,
     UNLABELLED,
     Classes,
+    is_background,
 )
+from labelfield.errors import option
 from labelfield.images.opening import open_image
 from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Window, cut_tiles
 from labelfield.runtime.tasks import map_tasks
+
+# So many shapes of one class in a typical image are things to count, rather than regions.
+_MANY_SHAPES = 10
 
 
 class Shape(NamedTuple):
@@ -61,7 +67,7 @@ def check_stated_size(image: ImageSource, width: object, height: object) -> None
     stated = tuple(round(float(str(side or 0).strip() or 0)) for side in (height, width))
     if all(stated) and stated != image.shape[:2]:
         change = "turned by its EXIF orientation" if stated[::-1] == image.shape[:2] else "resized"
-        sizes = f"it was drawn at {size_of(stated)}, but {image.name} is {size_of(image.shape)}"
+        sizes = f"it was drawn at {size_of(stated)}, but {image.name} is {size_of(image.grid)}"
         raise ValueError(f"{sizes}; was the image {change}?")
 
 
@@ -70,8 +76,9 @@ def assemble(
     choice: ChosenSplit[Drawing],
     declared: Sequence[str] = (),
     undrawn: Undrawn | None = None,
+    are_objects: bool = False,
 ) -> Dataset:
-    """The dataset of some drawings. `declared` and `undrawn` are the format's own classes and habit."""
+    """The dataset of some drawings. The other arguments are what their format says of them."""
     drawings = paired(index, choice.items)
     drawn = _draw(index, drawings)
     shapes = [shape for row in drawn for shape in row.shapes]
@@ -82,35 +89,45 @@ def assemble(
     index.diagnostics.stop_if_problems()
     names = _class_order(index, drawings[0].label, shapes, declared)
     only_boxes = all(shape.tool == "box" for shape in shapes)
-    kind = index.options.kind or ("boxes" if only_boxes and not index.options.undrawn else "masks")
-    if kind == "boxes":
-        index.diagnostics.decide("the shapes are read as boxes (--kind)")
-        classes, labels = _number_classes(index, [name for name in names if not _is_background(name)], names)
-        samples = [_box_sample(row, labels) for row in drawn]
-    else:
-        classes, samples = _masks(
-            index, drawn, names, index.options.undrawn or undrawn or _usual_undrawn(drawn)
-        )
-    return Dataset(tuple(samples), classes, kind, choice.split, choice.splits)
-
-
-def _masks(
-    index: FileIndex, drawn: list[_Drawn], names: list[str], undrawn: Undrawn
-) -> tuple[Classes, list[Sample]]:
-    background = next(filter(_is_background, names), BACKGROUND)
-    has_background = undrawn == "background" and not all(map(_is_covered, drawn))
+    options, decide = index.options, index.diagnostics.decide
+    if options.kind == "boxes" or (only_boxes and not (options.kind or options.undrawn or are_objects)):
+        decide(f"the shapes are read as boxes ({option('kind')})")
+        classes, labels = _number_classes(index, [name for name in names if not is_background(name)], names)
+        boxed = tuple(_box_sample(row, labels) for row in drawn)
+        return Dataset(boxed, classes, "boxes", choice.split, choice.splits)
+    undrawn = options.undrawn or undrawn or _usual_undrawn(drawn)
+    paintings = [Painting([shape.areas for shape in row.shapes], row.image.bounds) for row in drawn]
+    background = next(filter(is_background, names), BACKGROUND)
+    has_background = undrawn == "background" and not all(map(_is_covered, drawn, paintings))
     if has_background or undrawn == "unlabelled":
-        index.diagnostics.decide(f"undrawn pixels are {undrawn} (--undrawn)")
-    if has_background and background not in names:
+        decide(f"undrawn pixels are {undrawn} ({option('undrawn')})")
+    are_objects = are_objects or (has_background and _are_many(drawn))
+    kind = options.kind or ("objects" if are_objects else "masks")
+    if kind == "objects":
+        decide(f"each shape is an object ({option('kind', 'masks')} for classes alone)")
+    if (has_background or kind == "objects") and background not in names:
         names = [background, *names]
     classes, labels = _number_classes(index, names, names)
     canvas = labels[background] if has_background else UNLABELLED
-    return classes, [_mask_sample(row, labels, canvas) for row in drawn]
+    samples = [_mask_sample(*pair, labels, canvas) for pair in zip(drawn, paintings, strict=True)]
+    if kind == "masks" and any(shape.tool == "stroke" and shape.name != IGNORE_NAME for shape in shapes):
+        samples = [replace(sample, objects=None) for sample in samples]
+    return Dataset(tuple(samples), classes, kind, choice.split, choice.splits)
 
 
-def _is_covered(row: _Drawn) -> bool:
+def _are_many(drawn: list[_Drawn]) -> bool:
+    things = (Counter(shape.name for shape in row.shapes if _is_object(shape)) for row in drawn if row.shapes)
+    return bool(np.median([max(counts.values(), default=0) for counts in things]) >= _MANY_SHAPES)
+
+
+def _is_object(shape: Shape) -> bool:
+    return shape.tool != "stroke" and not is_background(shape.name) and shape.name != IGNORE_NAME
+
+
+def _is_covered(row: _Drawn, painting: Painting) -> bool:
     """Whether the shapes leave no measured pixel undrawn, as when they were traced from a prediction."""
-    [sample] = finish_samples([_mask_sample(row, {shape.name: 0 for shape in row.shapes}, canvas=1)])
+    labels = {shape.name: 0 for shape in row.shapes}
+    [sample] = finish_samples([_mask_sample(row, painting, labels, canvas=1)])
     return not any((sample.read_mask(tile.core) == 1).any() for tile in cut_tiles(row.image.grid, BLOCK_SIDE))
 
 
@@ -146,17 +163,13 @@ def _bounds(area: Area, image: ImageSource) -> Window:
     return pixel_bounds(area.extent).overlap(image.bounds)
 
 
-def _is_background(name: str) -> bool:
-    return name.strip("_").lower() == BACKGROUND
-
-
 def _class_order(index: FileIndex, label: Path, shapes: list[Shape], declared: Sequence[str]) -> list[str]:
     """The declared classes, then the other drawn ones: as in a class list, or else by name."""
     used = {shape.name for shape in shapes}.difference(declared)
     listed = find_class_list(index, label) if used else None
     places = {name: place for place, name in enumerate(listed.names if listed else ())}
     others = sorted(
-        used, key=lambda name: (places.get(name, len(places)), not _is_background(name), natural_order(name))
+        used, key=lambda name: (places.get(name, len(places)), not is_background(name), natural_order(name))
     )
     names = list(dict.fromkeys([*declared, *others]))
     spellings = Counter(name.casefold() for name in names)
@@ -172,7 +185,7 @@ def _number_classes(index: FileIndex, kept: list[str], names: list[str]) -> tupl
         index.diagnostics.problem(f"--ignore {some(sorted(unknown))}", f"the classes are {some(names, 20)}")
 
     def class_of(name: str) -> str:
-        if _is_background(name):
+        if is_background(name):
             return BACKGROUND if name.startswith("_") else name
         return FOREGROUND if index.options.binary else name
 
@@ -190,20 +203,24 @@ def _usual_undrawn(drawn: list[_Drawn]) -> Undrawn:
     """Someone who draws only strokes, or who draws the background, has not labelled the rest."""
     if all(shape.tool == "stroke" for row in drawn for shape in row.shapes if shape.name != IGNORE_NAME):
         return "unlabelled"
-    for row in drawn:
-        for place, shape in enumerate(row.shapes):
-            if _is_background(shape.name) and not _cuts_a_hole(shape, row.shapes[:place], row.image):
-                return "unlabelled"
-    return "background"
+    return "background" if all(map(_has_background_only_in_holes, drawn)) else "unlabelled"
 
 
-def _cuts_a_hole(shape: Shape, earlier: list[Shape], image: ImageSource) -> bool:
+def _has_background_only_in_holes(row: _Drawn) -> bool:
     """LabelMe has no holes, so its users draw `_background_` inside an object."""
-    if shape.name != ERASER_NAME or shape.tool == "stroke":
-        return False
-    hole = pixel_bounds(joint_extent(shape.areas)).overlap(image.bounds)
-    objects = (area for other in earlier if other.name != ERASER_NAME for area in other.areas)
-    return any(_bounds(area, image).overlap(hole) == hole for area in objects)
+    backgrounds = [shape for shape in row.shapes if is_background(shape.name)]
+    if not backgrounds:
+        return True
+    areas = (area for shape in row.shapes if shape.name != ERASER_NAME for area in shape.areas)
+    objects = WindowIndex([_bounds(area, row.image) for area in areas])
+
+    def is_hole(shape: Shape) -> bool:
+        hole = pixel_bounds(joint_extent(shape.areas)).overlap(row.image.bounds)
+        return any(objects.windows[near].overlap(hole) == hole for near in objects.meeting(hole))
+
+    return all(
+        shape.name == ERASER_NAME and shape.tool != "stroke" and is_hole(shape) for shape in backgrounds
+    )
 
 
 def _box_sample(row: _Drawn, labels: dict[str, int]) -> Sample:
@@ -218,36 +235,15 @@ def _box_sample(row: _Drawn, labels: dict[str, int]) -> Sample:
     return Sample(row.stem, row.image, boxes=tuple(boxes))
 
 
-def _mask_sample(row: _Drawn, labels: dict[str, int], canvas: int) -> Sample:
-    areas = tuple((labels[shape.name], area) for shape in row.shapes for area in shape.areas)
-    bounds = np.array([_bounds(area, row.image) for _, area in areas], np.int64).reshape(-1, 4)
-    painter = _Painter(row.image.bounds, canvas, areas, bounds)
-    if canvas != UNLABELLED:
-        return Sample(row.stem, row.image, painter)
+def _mask_sample(row: _Drawn, painting: Painting, labels: dict[str, int], canvas: int) -> Sample:
+    classes = np.array([*(labels[shape.name] for shape in row.shapes), canvas], np.uint8)
+    are_objects = np.array([*map(_is_object, row.shapes), False]) & (classes != UNLABELLED)
+    numbers = (np.cumsum(are_objects) * are_objects).astype(np.int32)
     blocks = (tile.core for tile in cut_tiles(row.image.grid, BLOCK_SIDE))
     return Sample(
-        row.stem, row.image, painter, labelled=tuple(block for block in blocks if painter.meeting(block))
+        row.stem,
+        row.image,
+        partial(painting.paint, classes),
+        labelled=tuple(filter(painting.index.meeting, blocks)) if canvas == UNLABELLED else None,
+        objects=partial(painting.paint, numbers),
     )
-
-
-@dataclass(frozen=True, eq=False)
-class _Painter:
-    """Paints the areas that meet a window, later ones over earlier."""
-
-    whole: Window
-    canvas: int
-    areas: tuple[tuple[int, Area], ...]
-    bounds: np.ndarray
-
-    def meeting(self, window: Window) -> list[int]:
-        meets = (self.bounds[:, :2] < window[2:]) & (self.bounds[:, 2:] > window[:2])
-        return np.flatnonzero(meets.all(axis=1)).tolist()
-
-    def __call__(self, window: Window | None) -> np.ndarray:
-        window = window or self.whole
-        mask = np.full(window.shape, self.canvas, np.uint8)
-        for index in self.meeting(window):
-            label, area = self.areas[index]
-            part = window.overlap(Window(*self.bounds[index].tolist()))
-            mask[part.within(window).slices][area.covers(part)] = label
-        return mask

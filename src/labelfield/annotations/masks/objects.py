@@ -1,0 +1,137 @@
+"""Masks with a number for each object: telling them from masks of classes, and reading them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from labelfield.annotations.dataset import MaskReader, Sample
+from labelfield.annotations.masks.scan import MaskScan, read_keys
+from labelfield.annotations.options import Options
+from labelfield.classes import UNLABELLED
+from labelfield.images.files import recent_blocks
+from labelfield.images.source import ImageSource
+from labelfield.images.tiles import Window
+
+MAX_UNNAMED_CLASSES = 64
+_FEW, _MANY = 3, 10
+_PROBED_MASKS, _PROBE_MARGINS = 6, (32, 256, 256)
+_CELLPOSE_ENDING = "_cp_masks"
+
+
+class _Geometry(NamedTuple):
+    """How the values of a mask lie in it."""
+
+    are_single: np.ndarray
+    """(N,) bool: whether each value other than 0 is one connected piece."""
+    are_alike: bool
+    """Whether the values are compact blobs of similar size."""
+    has_ground: bool
+    """Whether 0 is absent or reaches across the mask, rather than being one more patch."""
+
+
+def judge_values(scans: Sequence[MaskScan]) -> Literal["classes", "objects", "doubtful"]:
+    """What the values of some masks stand for.
+
+    An object is one piece, and objects are numbered in turn, up to a count that differs between images.
+    A class may be in many pieces, and an image may hold any few of the classes.
+    """
+    if all(scan.source.path and scan.source.path.stem.endswith(_CELLPOSE_ENDING) for scan in scans):
+        return "objects"
+    held = [keys for scan in scans if (keys := object_keys(scan))]
+    counts = {len(keys) for keys in held}
+    most = max(counts, default=0)
+    if most < _FEW or any(scan.is_rgb for scan in scans):
+        return "classes"
+    richest = sorted(scans, key=lambda scan: -len(scan.counts))[:_PROBED_MASKS]
+    probes = [_probe(scan) for scan in richest if object_keys(scan)]
+    if np.concatenate([probe.are_single for probe in probes]).mean() < 0.8 or not probes[0].has_ground:
+        return "classes"
+    in_turn = np.mean([len(keys) >= 0.75 * (keys[-1] - keys[0] + 1) for keys in held]) >= 0.9
+    are_alike = np.mean([probe.are_alike for probe in probes]) >= 0.5
+    if most > _MANY:
+        differ = in_turn and (len(counts) > 2 or (len(counts) == 2 and len(held) == 2))
+        return "objects" if differ or are_alike or most > MAX_UNNAMED_CLASSES else "doubtful"
+    zeros = sum(scan.counts[0] for scan in scans)
+    covered = sum(scan.counts[key] for scan in scans for key in object_keys(scan))
+    # Tools write objects in 16 bits or more, to leave room for many.
+    are_deep = all(scan.source.path and scan.source.dtype.itemsize > 1 for scan in scans)
+    is_telling = most > _FEW or len(counts) == _FEW or (are_deep and are_alike)
+    if not (in_turn and is_telling) or zeros < covered / 4:
+        return "classes"
+    signs = (len(counts) > 1) + (len(counts) > 2) + are_alike + are_deep
+    if most > _FEW and signs >= 2 and (are_alike or len(counts) > 2):
+        return "objects"
+    return "doubtful" if zeros > covered or are_deep else "classes"
+
+
+def object_keys(scan: MaskScan) -> list[int]:
+    """The keys above 0 in order, less a last 255 or 65,535 that stands apart and so means unlabelled."""
+    keys = sorted(key for key in scan.keys if key > 0)
+    is_apart = keys and keys[-1] in (2**8 - 1, 2**16 - 1) and keys[-2:-1] != [keys[-1] - 1]
+    return keys[:-1] if is_apart else keys
+
+
+def numbered_sample(scan: MaskScan, stem: str, image: ImageSource, options: Options) -> Sample:
+    """The sample of a numbered mask. Class 0 is the background, and class 1 is every object."""
+    ignored = options.ignored
+    keys = sorted(key for key in scan.keys if key > 0) if ignored.nothing else object_keys(scan)
+    keys = [key for key in keys if key not in ignored.values]
+    labels = dict.fromkeys(keys, 1)
+    if options.undrawn != "unlabelled" and 0 not in ignored.values:
+        labels[0] = 0
+    numbers = keys if max(keys, default=0) < 2**31 else range(1, len(keys) + 1)
+    objects = scan.reader(dict(zip(keys, numbers, strict=True)), np.int32(0))
+    return replace(scan.sample(stem, image, labels), objects=objects)
+
+
+def with_pieces(sample: Sample, background: int) -> Sample:
+    """The sample of a class mask, with an object for each connected piece of each class but `background`."""
+    assert sample.mask is not None
+    return replace(sample, objects=_Pieces(sample.mask, background))
+
+
+@dataclass(frozen=True, eq=False)
+class _Pieces:
+    mask: MaskReader
+    background: int
+    key: object = field(default_factory=object)
+
+    def __call__(self, window: Window | None) -> np.ndarray:
+        return recent_blocks.get(self.key, self._number)[window.slices if window else ...].copy()
+
+    def _number(self) -> np.ndarray:
+        from skimage.measure import label
+
+        mask = self.mask(None)
+        pieces = label(np.where(mask == UNLABELLED, self.background, mask), background=self.background)
+        return pieces.astype(np.int32)
+
+
+def _probe(scan: MaskScan) -> _Geometry:
+    """Look at the surroundings of the block with the most values."""
+    from scipy.ndimage import find_objects
+    from skimage.measure import label
+
+    block, _ = max(scan.blocks, key=lambda block: len(block[1]))
+    keys = read_keys(
+        scan.source, block.grown(_PROBE_MARGINS[-len(block.shape) :]).overlap(scan.source.bounds)
+    )
+    wanted = np.array(object_keys(scan))
+    numbers = np.where(np.isin(keys, wanted), np.searchsorted(wanted, keys) + 1, 0)
+    pieces = label(numbers)
+    number_of_piece = np.zeros(pieces.max() + 1, np.int64)
+    number_of_piece[pieces] = numbers
+    piece_counts, sizes = np.bincount(number_of_piece)[1:], np.bincount(numbers.ravel())[1:]
+    if not sizes.any():
+        return _Geometry(np.zeros(1, bool), False, False)
+    sides = np.array([[side.stop - side.start for side in box] for box in find_objects(numbers) if box])
+    sizes, flat = sizes[sizes > 0], np.sort(sides, axis=1)[:, -2:]
+    are_compact = np.median(sizes / sides.prod(axis=1)) > 0.4 and np.median(flat[:, 1] / flat[:, 0]) < 3
+    small, large = np.quantile(sizes, [0.25, 0.75])
+    ground, labelled = (
+        find_objects(part.astype(np.uint8)) for part in (keys == 0, (keys == 0) | (numbers > 0))
+    )
+    has_ground = not ground or 2 * keys[ground[0]].size > keys[labelled[0]].size
+    return _Geometry(piece_counts[piece_counts > 0] == 1, bool(are_compact and large < 4 * small), has_ground)
