@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
@@ -42,8 +43,15 @@ _IMAGE_WORDS = (
 _OTHER_WORDS = ("segmentationobject", "visualization", "overlays", "probabilities", "uncertainty")
 
 _MASK_AFFIX = "|".join(
-    [r"ground[-_ ]?truth", "gtfine_labelids", "cp_masks", *sorted(_MASK_WORDS, key=len, reverse=True)]
+    [
+        r"ground[-_ ]?truth",
+        "gtfine_labelids",
+        "cp_masks",
+        "simple segmentation",
+        *sorted(_MASK_WORDS, key=len, reverse=True),
+    ]
 )
+_BY_PRODUCT = re.compile(r"_(flows|cp_outlines|cp_output|outlines|probabilities|uncertainty)$")
 _IMAGE_AFFIX = "|".join(sorted(_IMAGE_WORDS, key=len, reverse=True))
 
 
@@ -70,6 +78,22 @@ def without_mask_affix(stem: str) -> str:
     """Both "a_mask" and "mask_a" give "a"."""
     matches = list(_MASK_PATTERN.finditer(stem))
     return stem[: matches[-1].start()] + stem[matches[-1].end() :] if matches else stem
+
+
+def labels_among(files: Iterable[Path]) -> set[Path]:
+    """The files that are named as the mask of another in their folder, or as what a tool made from it."""
+    stems = {file: stem_of(file.name) for file in files}
+    plain = {
+        (file.parent, without_image_affix(stem))
+        for file, stem in stems.items()
+        if without_mask_affix(stem) == stem
+    }
+
+    def is_label(file: Path, stem: str) -> bool:
+        rest = without_mask_affix(_BY_PRODUCT.sub("", stem))
+        return rest != stem and (file.parent, without_image_affix(stem_of(rest))) in plain
+
+    return {file for file, stem in stems.items() if is_label(file, stem)}
 
 
 def without_image_affix(stem: str) -> str:
