@@ -34,9 +34,9 @@ def all_scores(potentials):
     nodes, labels = potentials.unary.shape
     labellings = np.array(list(itertools.product(range(labels), repeat=nodes)))
     scores = potentials.unary[np.arange(nodes), labellings].sum(axis=1, dtype=float)
-    for pairs, theta, attraction in potentials.edge_sets:
+    for pairs, theta, potts_weight in potentials.edge_sets:
         left, right = labellings[:, pairs[:, 0]], labellings[:, pairs[:, 1]]
-        scores += (theta[left, right].astype(float) + attraction * (left == right)).sum(axis=1)
+        scores += (theta[left, right].astype(float) + potts_weight * (left == right)).sum(axis=1)
     return labellings, scores
 
 
@@ -50,7 +50,10 @@ def directional_derivatives(loss, potentials, gradient, rng, step=1e-2):
     """Slopes of `loss` in a random direction for each array: by finite differences, and by `gradient`."""
 
     def arrays(field):
-        return [field.unary, *(part for edges in field.edge_sets for part in (edges.theta, edges.attraction))]
+        return [
+            field.unary,
+            *(part for edges in field.edge_sets for part in (edges.theta, edges.potts_weight)),
+        ]
 
     def moved(index, change):
         parts = arrays(potentials)

@@ -24,7 +24,7 @@ def path(model, tmp_path):
     [
         lambda content: content[:-1],
         lambda content: content[:-1] + bytes([content[-1] ^ 1]),
-        lambda content: content.replace(b"sharpness", b"sharpnets"),
+        lambda content: content.replace(b"tile_side", b"tile_size"),
         lambda content: b"",
     ],
     ids=["cut short", "a flipped bit", "a changed header", "empty"],

@@ -4,6 +4,8 @@ Never replace these files: add to them for each new format version. Each `.npz` 
 probabilities (in 255ths, at every third pixel) of a small image and of one that is labelled in tiles.
 """
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,8 @@ from PIL import Image
 from scipy.special import softmax
 
 import labelfield
+from labelfield.estimators import modelfile
+from labelfield.runtime.records import flatten
 
 SAVED = Path(__file__).parent / "saved"
 MODELS = sorted(path.stem for path in SAVED.glob("*.lf"))
@@ -58,3 +62,22 @@ def test_a_saved_model_gives_the_labels_and_probabilities_that_it_gave(name, req
         errors = np.abs(found[f"{size} probabilities"].astype(int) - saved[f"{size} probabilities"])
         assert errors.mean() < 0.3
         assert np.percentile(errors, 99) <= 4
+
+
+@pytest.mark.parametrize("name", ["1-filters", "1-boxes"])
+def test_a_new_process_knows_every_record(name):
+    code = "import sys, labelfield; labelfield.load(sys.argv[1])"
+    subprocess.run([sys.executable, "-c", code, SAVED / f"{name}.lf"], check=True)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_saved_model_takes_nothing_from_todays_defaults(name):
+    """A field that is added to a record needs its old value in `migration.py`."""
+
+    def keys(value):
+        if isinstance(value, dict) and "fields" in value:
+            return value["type"], {key: keys(item) for key, item in value["fields"].items()}
+        return list(filter(None, map(keys, value))) if isinstance(value, list) else None
+
+    content, _ = modelfile._read(SAVED / f"{name}.lf")
+    assert keys(content["model"]) == keys(flatten(labelfield.load(SAVED / f"{name}.lf").model_, {}, "model"))

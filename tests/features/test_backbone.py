@@ -27,7 +27,7 @@ def test_the_graph_equals_transformers(pretrained):
     truth = found.last_hidden_state[0, 1:].numpy().reshape(16, 20, -1)
 
     weights = load_file(hf_hub_download(PRETRAINED, "model.safetensors"))
-    np.testing.assert_allclose(networks.dinov2(assemble(weights, [12], False))(rgb)[-1], truth, atol=5e-3)
+    np.testing.assert_allclose(networks.dinov2(assemble(weights, [12], 0))(rgb)[-1], truth, atol=5e-3)
     tokens = pretrained.feature_maps(rgb)[-1]
     cosines = np.sum(tokens * truth, axis=2) / np.linalg.norm(tokens, axis=2) / np.linalg.norm(truth, axis=2)
     assert cosines.mean() > 0.99
@@ -36,7 +36,7 @@ def test_the_graph_equals_transformers(pretrained):
 def test_the_default_model_learns_and_records_its_backbone(pretrained, tmp_path):
     Segmenter().fit(*scenes(range(3))).save(tmp_path / "model.lf")
     model = labelfield.load(tmp_path / "model.lf")
-    assert model.model_.describer.tokens.backbone == pretrained
+    assert model.model_.extractor.tokens.backbone == pretrained
     assert model.evaluate(*scenes([10])).miou > 0.85
 
 
@@ -58,7 +58,7 @@ def test_a_users_backbone_is_checked_by_its_checksum_and_can_move(tmp_path, monk
 
     expected, moved = model.predict(images[2]), path.rename(tmp_path / "moved.onnx")
     own_backbone(path, "MaxPool <kernel_shape = [4, 4], strides = [4, 4]>")
-    monkeypatch.setattr(backbone, "_loaded", {})
+    monkeypatch.setattr(backbone, "_sessions", {})
     with pytest.raises(InputError, match="not the weights"):
         labelfield.load(tmp_path / "model.lf").predict(images[2])
     np.testing.assert_array_equal(labelfield.load(tmp_path / "model.lf", moved).predict(images[2]), expected)
@@ -88,11 +88,11 @@ def test_a_file_that_is_no_backbone_is_named(tmp_path):
 def test_retraining_after_a_label_edit_skips_the_backbone(tmp_path, monkeypatch):
     images, masks = scenes(range(3))
     model = Segmenter(features=own_backbone(tmp_path / "own.onnx")).fit(images, masks)
-    used = model.model_.describer.tokens.backbone
+    used = model.model_.extractor.tokens.backbone
     monkeypatch.setattr(Backbone, "open", lambda _: used)
     monkeypatch.setattr(Backbone, "load", lambda _: pytest.fail("the backbone ran"))
     masks[0][:3, :3] = 1
-    assert model.fit(images, masks).model_.describer.tokens.backbone is used
+    assert model.fit(images, masks).model_.extractor.tokens.backbone is used
 
 
 def test_the_cache_is_bounded_and_survives_damage(tmp_path, monkeypatch):

@@ -31,8 +31,8 @@ def test_statistics_are_the_derivatives_of_the_exact_log_partition(seed):
 def textbook_marginals(potentials, sweeps):
     links = [
         (i, j, theta + bonus * np.eye(len(theta)))
-        for pairs, theta, attraction in potentials.edge_sets
-        for pair, bonus in zip(pairs, attraction, strict=True)
+        for pairs, theta, potts_weight in potentials.edge_sets
+        for pair, bonus in zip(pairs, potts_weight, strict=True)
         for i, j in (pair, pair[::-1])
     ]
     senders, receivers, tables = map(np.array, zip(*links, strict=True))

@@ -15,8 +15,8 @@ COMPLETE = list(itertools.combinations(range(6), 2))
 def dense_mean_field(potentials, steps):
     nodes, labels = potentials.unary.shape
     couplings = np.zeros((nodes, labels, nodes, labels))
-    for pairs, theta, attraction in potentials.edge_sets:
-        for (i, j), pull in zip(pairs, attraction, strict=True):
+    for pairs, theta, potts_weight in potentials.edge_sets:
+        for (i, j), pull in zip(pairs, potts_weight, strict=True):
             couplings[i, :, j] = couplings[j, :, i] = theta + pull * np.eye(labels)
     marginals = special.softmax(potentials.unary, axis=1)
     for _ in range(steps):

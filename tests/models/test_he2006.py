@@ -27,9 +27,12 @@ def scenes(count, seed):
 def quick_preset():
     quick = replace(
         HE_2006,
-        describer=replace(HE_2006.describer, superpixels=30),
-        classifier=replace(HE_2006.classifier, steps=60, batch=64),
-        gate=replace(HE_2006.gate, steps=40),
+        extractor=replace(HE_2006.extractor, superpixels=30),
+        unary=replace(
+            HE_2006.unary,
+            classifier=replace(HE_2006.unary.classifier, steps=60, batch=64),
+            gate=replace(HE_2006.unary.gate, steps=40),
+        ),
         crf=replace(HE_2006.crf, steps=5),
     )
     with pytest.MonkeyPatch.context() as patch:
@@ -45,16 +48,18 @@ def trained():
 def test_the_gate_finds_the_context_that_names_the_square(trained):
     images, masks = scenes(4, 1)
     assert trained.score(images, masks) > 0.97
-    shares = trained.model_.local.shares
+    shares = trained.model_.unary.frequencies
     assert sorted(shares[:, :2].sum(axis=1).round()) == [0, 1]
 
 
 def test_boundary_probabilities_are_high_between_classes_and_low_within(trained):
     (image,), (mask,) = scenes(1, 2)
-    scene = trained.model_.describer.describe(image, trained.model_.scaling)
+    scene = trained.model_.extractor.apply(image, trained.model_.scaling)
     ((pairs, cues),) = scene.edges
     labels = (
-        np.bincount(scene.superpixels.ravel(), mask.ravel()) / np.bincount(scene.superpixels.ravel()) > 0.5
+        np.bincount(scene.superpixels.numbers.ravel(), mask.ravel())
+        / np.bincount(scene.superpixels.numbers.ravel())
+        > 0.5
     )
     crossing, boundary = labels[pairs[:, 0]] != labels[pairs[:, 1]], 1 / (1 + np.exp(cues[0]))
     assert boundary.min() > 0.0999 and boundary.max() < 0.9001
@@ -76,7 +81,10 @@ def test_tiny_and_constant_images_get_labels(trained, shape):
 
 
 def test_validation_prefers_contexts_where_they_matter():
-    assert len(labelfield.Segmenter(preset="he2006", crf=False).fit(*scenes(16, 0)).model_.local.shares) == 2
+    assert (
+        len(labelfield.Segmenter(preset="he2006", crf=False).fit(*scenes(16, 0)).model_.unary.frequencies)
+        == 2
+    )
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from labelfield.models.mixture.pixels import _specks
+from labelfield.models.mixture.decoder.blend import _specks
 
 
 def test_lone_pixels_join_a_neighbour_and_a_diagonal_line_stays():

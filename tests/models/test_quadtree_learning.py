@@ -3,9 +3,9 @@ import pytest
 
 from labelfield.features.overview import overview
 from labelfield.images.source import ArraySource
+from labelfield.models.quadtree.external_scores import pool_external_scores
 from labelfield.models.quadtree.field import unlearned_field
 from labelfield.models.quadtree.hierarchy import build_hierarchy
-from labelfield.models.quadtree.outside import pool_outside
 from labelfield.models.quadtree.weights import Risk, Scored, WeightSettings
 from labelfield.regions.quadtree import Quadtree
 
@@ -30,7 +30,7 @@ def test_the_risk_has_the_slope_that_it_reports(anchored):
 def test_outside_scores_are_pooled_by_region():
     scores = np.zeros((128, 64, 2), np.float32)
     scores[:32, 48:, 1] = 0.8
-    pooled = pool_outside(ArraySource(scores), Quadtree(2, 2))[..., 0]
+    pooled = pool_external_scores(ArraySource(scores), Quadtree(2, 2))[..., 0]
     np.testing.assert_allclose(pooled, [[0.05, 0.8], [0, 0], [0.2, 0.8], [0, 0], [0, 0]], atol=1e-6)
 
 

@@ -18,6 +18,7 @@ from labelfield.annotations.export import export_dataset
 from labelfield.annotations.loading import as_dataset
 from labelfield.cli import app
 from labelfield.estimators.region_labeler import RegionLabeler
+from labelfield.models.mixture.decoder.base import SuperpixelDecoder
 from labelfield.report import mixture_weights, pixel_scores
 
 NAMES = ["plain", '<b>&"x', "$a^$ {{ 1 }}"]
@@ -92,7 +93,7 @@ def test_the_mask_report_agrees_with_scikit_learn(segmenter, open_page, tmp_path
     page = open_page(tmp_path / "r.html")
 
     known, local = np.stack(masks) != 255, labelfield.Segmenter()
-    local.model_ = replace(segmenter.model_, crf=None, pixel_stage=None)
+    local.model_ = replace(segmenter.model_, crf=None, decoder=SuperpixelDecoder())
     truth, found, alone = (
         np.stack(maps)[known] for maps in (masks, segmenter.predict(images), local.predict(images))
     )
@@ -151,7 +152,7 @@ def test_a_hundred_classes_and_large_images_make_bounded_pages(open_page, tmp_pa
     names, mask = [*NAMES, *map(str, range(3, 100))], np.arange(100).reshape(10, 10).repeat(8, 0).repeat(8, 1)
     image = np.random.default_rng(0).integers(256, size=(100, 3), dtype=np.uint8)[mask]
     segmenter = labelfield.Segmenter(features="filters", validate=False).fit(image, mask, classes=names)
-    segmenter.model_ = replace(segmenter.model_, tile_side=40)
+    segmenter.model_ = replace(segmenter.model_, tile_side=40, tile_margin=5)
     monkeypatch.setattr(pixel_scores, "_MOST_SHOWN_PIXELS", 5000)
     monkeypatch.setattr(pixel_scores, "_MOST_COMPARED_PIXELS", 15000)
     corner = np.full_like(mask, 255)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from labelfield.errors import InputError
+from labelfield.estimators.migration import from_version_1
 from labelfield.runtime.files import atomic
-from labelfield.runtime.records import flatten, rebuild
+from labelfield.runtime.records import UnknownRecordError, flatten, rebuild
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "labelfield"
 # Importing an estimator's module registers every record that it can hold.
 _ESTIMATORS = {
@@ -32,8 +34,8 @@ def save_model(path: Path, estimator: str, parameters: dict[str, Any], model: An
         "model": flatten(model, arrays, "model"),
     }
     header = {"version": FORMAT_VERSION, "checksum": _checksum(content, arrays), "content": content}
-    with atomic(path) as partial:
-        partial.write_bytes(save(arrays, {_KEY: json.dumps(header)}))
+    with atomic(path) as temporary:
+        temporary.write_bytes(save(arrays, {_KEY: json.dumps(header)}))
 
 
 def load(path: str | os.PathLike[str], features: str | os.PathLike[str] | None = None) -> Any:
@@ -42,12 +44,23 @@ def load(path: str | os.PathLike[str], features: str | os.PathLike[str] | None =
     `features` is where the backbone is on this machine, if it is neither cached nor where it was.
     """
     content, arrays = _read(Path(path))
-    if features is not None:
-        import_module("labelfield.features.backbone").Backbone.open(features)
     kind = getattr(import_module(_ESTIMATORS[content["estimator"]]), content["estimator"])
     estimator = kind(**{name: rebuild(value, arrays) for name, value in content["parameters"].items()})
-    estimator.model_ = rebuild(content["model"], arrays)
+    try:
+        estimator.model_ = rebuild(
+            content["model"], arrays, None if features is None else partial(_bind, features)
+        )
+    except UnknownRecordError as error:
+        raise InputError(
+            f"{path}: holds a record {error.args[0]!r}; first import the module that defines it"
+        ) from error
     return estimator
+
+
+def _bind(features: str | os.PathLike[str], record: Any) -> Any:
+    from labelfield.features.backbone import Backbone
+
+    return record.moved_to(features) if isinstance(record, Backbone) else record
 
 
 def is_model_file(path: Path) -> bool:
@@ -76,7 +89,10 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         )
     if not is_whole:
         raise InputError(f"{path}: the model file is damaged (its checksum does not match)")
-    return header["content"], arrays
+    content = header["content"]
+    if header["version"] == 1:
+        content["model"] = from_version_1(content["model"])
+    return content, arrays
 
 
 def _checksum(content: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:

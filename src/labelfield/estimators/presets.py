@@ -1,21 +1,24 @@
-"""Named recipes for the mixture of CRFs."""
+"""Named settings for the mixture of CRFs."""
 
 from labelfield.learning.likelihood import contrastive_divergence, likelihood, pseudo_likelihood
 from labelfield.learning.marginal_loss import marginal_loss
 from labelfield.learning.mlp import MlpSettings
-from labelfield.models.mixture.crf import Objective
-from labelfield.models.mixture.crf_learning import CrfSettings
-from labelfield.models.mixture.paper import PaperSettings
-from labelfield.models.mixture.recipe import Recipe
+from labelfield.models.mixture.crf.fitting import CrfSettings
+from labelfield.models.mixture.crf.model import Objective
+from labelfield.models.mixture.decoder.base import SuperpixelDecoder
+from labelfield.models.mixture.features.paper import PaperSettings
+from labelfield.models.mixture.settings import MixtureSettings
+from labelfield.models.mixture.unary.fitting import UnarySettings
 
-HE_2006 = Recipe(
-    describer=PaperSettings(),
-    classifier=MlpSettings(hidden=30, steps=400, rate=0.01, decay=0.01, noise=0.7),
-    balance=0,
-    contexts=(4, 2, 1),
-    classifier_per_context=True,
-    gate=MlpSettings(hidden=25, steps=150, batch=32, rate=0.005, decay=0.1, noise=1),
-    gate_reads_scores=True,
+HE_2006 = MixtureSettings(
+    extractor=PaperSettings(),
+    unary=UnarySettings(
+        classifier=MlpSettings(hidden=30, steps=400, rate=0.01, decay=0.01, noise=0.7),
+        contexts=(4, 2, 1),
+        classifier_per_context=True,
+        gate=MlpSettings(hidden=25, steps=150, batch=32, rate=0.005, decay=0.1, noise=1),
+        gate_score_repeats=3,
+    ),
     # Under a weak prior, the images that the gate misplaces teach the CRFs to ignore their contexts.
     crf=CrfSettings(
         "belief_propagation",
@@ -27,10 +30,12 @@ HE_2006 = Recipe(
         rates=(1, 1, 0, 1),
         prior=1,
     ),
+    decoder=SuperpixelDecoder(),
+    balance=0,
     mirror=False,
 )
 
-PRESETS: dict[str | None, Recipe] = {None: Recipe(), "he2006": HE_2006}
+PRESETS: dict[str | None, MixtureSettings] = {None: MixtureSettings(), "he2006": HE_2006}
 
 OBJECTIVES: dict[str, Objective] = {
     "likelihood": likelihood,

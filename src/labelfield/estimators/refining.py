@@ -1,4 +1,4 @@
-"""Clean up an outside model's scores with no labels and no training."""
+"""Clean up an external model's scores with no labels and no training."""
 
 import os
 from collections.abc import Sequence
@@ -30,14 +30,14 @@ def refine(
     if class_count is not None and not 2 <= class_count <= MAX_CLASSES:
         raise InputError(f"class_count: expected 2 to {MAX_CLASSES}, got {class_count}")
     source = open_image(image)
-    outside = scores_for_image(scores, source, class_count)
-    if not outside:
+    external_scores = scores_for_image(scores, source, class_count)
+    if not external_scores:
         raise InputError("refine needs some scores")
-    if len({found.shape[2] for found in outside}) > 1:
+    if len({found.shape[2] for found in external_scores}) > 1:
         raise InputError("the scores differ in their numbers of classes; for hard masks, give class_count")
-    refiner = Refiner(_numbered(outside[0].shape[2]), source.shape[2], len(outside))
+    refiner = Refiner(_numbered(external_scores[0].shape[2]), source.shape[2], len(external_scores))
     labelling = label_image(
-        refiner.prepare(Sample(source.name, source, external_scores=outside)), probabilities
+        refiner.prepare(Sample(source.name, source, external_scores=external_scores)), probabilities
     )
     return labelling.labels if labelling.probabilities is None else labelling.probabilities
 

@@ -10,20 +10,22 @@ import numpy as np
 
 from labelfield.annotations.dataset import Dataset
 from labelfield.classes import UNLABELLED
-from labelfield.errors import InputError
+from labelfield.errors import InputError, option
 from labelfield.estimators.base import Estimator
 from labelfield.features.scaling import Scaling
 from labelfield.images.opening import with_bands
 from labelfield.models.labelling import Labeller
-from labelfield.models.mixture.grid import GridSettings
-from labelfield.models.mixture.recipe import Recipe
+from labelfield.models.mixture.decoder.base import SuperpixelDecoder
+from labelfield.models.mixture.features.grid import GridSettings
+from labelfield.models.mixture.settings import MixtureSettings
+from labelfield.models.mixture.unary.fitting import UnarySettings
 from labelfield.models.quadtree.cell_classifiers import CellLearner
 from labelfield.models.quadtree.cells import SIDE, fit_cells
 from labelfield.models.quadtree.first_order import Learner
 from labelfield.models.quadtree.fisher_classifiers import FisherLearner
 from labelfield.models.quadtree.hierarchy import build_hierarchy
 from labelfield.models.quadtree.loss import RegionEvaluation, classes_present, evaluate_labels
-from labelfield.models.quadtree.training import QuadtreeRecipe, fit_quadtree_model
+from labelfield.models.quadtree.training import QuadtreeSettings, fit_quadtree_model
 from labelfield.models.quadtree.weights import WeightSettings
 from labelfield.pipeline.each_image import for_each_image
 from labelfield.pipeline.external_scores import with_scores
@@ -99,10 +101,10 @@ class RegionLabeler(Estimator):
             score_count = len(training.samples[0].external_scores)
             if checking and len(checking.samples[0].external_scores) != score_count:
                 raise InputError("the validation images need scores from the same models as the others")
-            recipe = self._recipe(training, has_scores=score_count > 0)
+            settings = self._settings(training, has_scores=score_count > 0)
             for sample in checking.samples if checking else ():
-                recipe.scaling.check(sample.image)
-            self.model_ = fit_quadtree_model(training, checking, recipe, np.random.default_rng(self.seed))
+                settings.scaling.check(sample.image)
+            self.model_ = fit_quadtree_model(training, checking, settings, np.random.default_rng(self.seed))
         return self
 
     @property
@@ -157,7 +159,7 @@ class RegionLabeler(Estimator):
         plain.model_ = self.model_
         Estimator.save(plain, path)
 
-    def _recipe(self, data: Dataset, has_scores: bool) -> QuadtreeRecipe:
+    def _settings(self, data: Dataset, has_scores: bool) -> QuadtreeSettings:
         self._check(data)
         tree, hierarchy = self._tree(), build_hierarchy(data.classes.names, self.hierarchy)
         sources = [sample.image for sample in data.samples]
@@ -172,10 +174,12 @@ class RegionLabeler(Estimator):
         weights = replace(
             _PAPER_WEIGHTS if is_paper else WeightSettings(), multiple_weight=self.multiple_weight
         )
-        pixels = Recipe(GridSettings(features), contexts=(1,), rgb_bands=scaling.rgb_bands)
-        outlines = pixels if self.crf else replace(pixels, crf=None)
+        pixels = MixtureSettings(
+            GridSettings(features), UnarySettings(contexts=(1,)), rgb_bands=scaling.rgb_bands
+        )
+        outlines = pixels if self.crf else replace(pixels, crf=None, decoder=SuperpixelDecoder())
         has_outlines = self.outlines and not is_paper
-        return QuadtreeRecipe(
+        return QuadtreeSettings(
             tree, hierarchy, scaling, learners, is_paper, weights, outlines if has_outlines else None
         )
 
@@ -183,7 +187,7 @@ class RegionLabeler(Estimator):
         if self.preset not in (None, PAPER):
             raise InputError(f"no preset {self.preset!r} learns from boxes; choose from: {PAPER}")
         if self.preset and self.features is not None:
-            raise InputError(f"the {PAPER} preset has its own features; leave out --features")
+            raise InputError(f"the {PAPER} preset has its own features; leave out {option('features')}")
         if not 0 <= self.multiple_weight < math.inf:
             raise InputError(f"multiple_weight: expected a number from 0 up, got {self.multiple_weight}")
         if len(data) < _LEAST_IMAGES:

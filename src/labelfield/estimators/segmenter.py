@@ -8,12 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from labelfield.errors import InputError
+from labelfield.errors import InputError, option
 from labelfield.estimators.base import Estimator
 from labelfield.estimators.presets import OBJECTIVES, PRESETS
 from labelfield.learning.metrics import Agreement
-from labelfield.models.mixture.grid import GridSettings
-from labelfield.models.mixture.recipe import Recipe
+from labelfield.models.mixture.decoder.base import SuperpixelDecoder
+from labelfield.models.mixture.features.grid import GridSettings
+from labelfield.models.mixture.settings import MixtureSettings
+from labelfield.models.mixture.training import fit_mixture
 from labelfield.pipeline.each_image import for_each_image
 from labelfield.pipeline.evaluation import Evaluation, evaluate_pixels
 from labelfield.pipeline.external_scores import with_scores
@@ -52,17 +54,16 @@ class Segmenter(Estimator):
     ) -> Self:
         """Learn from images and their masks, from a `Dataset`, or from the path of one.
 
-        `classes` names the mask values. `scores` are an outside model's, to be refined: a folder, or one
+        `classes` names the mask values. `scores` are an external model's, to be refined: a folder, or one
         array for each image; for several models, a list of folders, or a tuple of arrays for each image.
         """
         from labelfield.annotations.loading import as_dataset
-        from labelfield.models.mixture.training import fit_pixel_model
 
-        recipe = self._recipe(has_scores=scores is not None)
+        settings = self._settings(has_scores=scores is not None)
         with workers():
             dataset = as_dataset(images, masks, kind="masks", classes=classes)
             dataset = with_scores(dataset, scores, len(dataset.classes))
-            self.model_ = fit_pixel_model(dataset, recipe, np.random.default_rng(self.seed))
+            self.model_ = fit_mixture(dataset, settings, np.random.default_rng(self.seed))
         return self
 
     @property
@@ -102,11 +103,11 @@ class Segmenter(Estimator):
     def summary(self) -> str:
         """A few lines on what was learned, and how well it labels pixels that it was not trained on."""
         model = self.model_
-        lines = [f"{len(model.classes)} classes, {len(model.local.shares) if model.local else 1} context(s)"]
+        lines = [f"{len(model.classes)} classes, {len(model.unary.frequencies)} context(s)"]
         if model.estimate is None:
             reason = "there are too few labels" if self.validate else "validation is off"
             return f"{lines[0]}\nNo held-out estimate: {reason}."
-        stages = {"without the CRF": model.estimate.local, "with the CRF": model.estimate.structured}
+        stages = {"without the CRF": model.estimate.unary, "with the CRF": model.estimate.final}
         for stage, table in list(stages.items())[: 2 if model.crf else 1]:
             found = Agreement(table)
             lines.append(
@@ -114,7 +115,7 @@ class Segmenter(Estimator):
             )
         return "\n".join(lines)
 
-    def _recipe(self, has_scores: bool) -> Recipe:
+    def _settings(self, has_scores: bool) -> MixtureSettings:
         if self.preset not in PRESETS:
             names = ", ".join(name for name in PRESETS if name)
             raise InputError(f"no preset {self.preset!r} learns from masks; choose from: {names}")
@@ -122,23 +123,25 @@ class Segmenter(Estimator):
             raise InputError(f"contexts: expected 1 or more, got {self.contexts}")
         if self.seed < 0:
             raise InputError(f"seed: expected 0 or more, got {self.seed}")
-        recipe = PRESETS[self.preset]
-        if self.objective is not None and recipe.crf is not None:
+        settings = PRESETS[self.preset]
+        if self.objective is not None and settings.crf is not None:
             if self.objective not in OBJECTIVES:
                 raise InputError(f"no objective {self.objective!r}; choose from: {', '.join(OBJECTIVES)}")
-            recipe = replace(recipe, crf=replace(recipe.crf, objective=OBJECTIVES[self.objective]))
+            settings = replace(settings, crf=replace(settings.crf, objective=OBJECTIVES[self.objective]))
         if self.preset is None:
             features = self.features or ("filters" if has_scores else "pretrained")
-            recipe = replace(recipe, describer=GridSettings(os.fspath(features), self.fast))
+            settings = replace(settings, extractor=GridSettings(os.fspath(features), self.fast))
         elif self.features is not None or self.fast:
             raise InputError(
-                f"the {self.preset} preset has its own features; leave out --features and --fast"
+                f"the {self.preset} preset has its own features; "
+                f"leave out {option('features')} and {option('fast')}"
             )
         return replace(
-            recipe,
-            crf=recipe.crf if self.crf else None,
-            contexts=recipe.contexts if self.contexts is None else (self.contexts,),
-            mirror=recipe.mirror and self.validate and not self.fast,
-            folds=recipe.folds if self.validate else 1,
+            settings,
+            crf=settings.crf if self.crf else None,
+            decoder=settings.decoder if self.crf else SuperpixelDecoder(),
+            unary=replace(settings.unary, contexts=(self.contexts,)) if self.contexts else settings.unary,
+            mirror=settings.mirror and self.validate and not self.fast,
+            folds=settings.folds if self.validate else 1,
             rgb_bands=None if self.rgb_bands is None else tuple(self.rgb_bands),
         )

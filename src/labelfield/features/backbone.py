@@ -4,14 +4,16 @@ import functools
 import hashlib
 import os
 import threading
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from labelfield.errors import InputError
+from labelfield.errors import InputError, option
 from labelfield.features import networks
 from labelfield.features.cache import cached
+from labelfield.runtime.files import atomic, cache_folder
 from labelfield.runtime.records import stored_as
 
 PRETRAINED = "facebook/dinov2-small"
@@ -20,7 +22,8 @@ _REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 _WEIGHTS = "model.safetensors"
 _PROBE_SIDE = 448  # A multiple of every usual stride.
 
-_loaded: dict[str, networks.Network] = {}
+_sessions: dict[str, networks.Network] = {}
+"""A memo by `Backbone.cache_key`, as a network takes a while to start."""
 _loading = threading.RLock()
 
 
@@ -32,25 +35,27 @@ class Backbone:
     checksum: str
     patch: int
     """The sides of an input are multiples of this."""
+    graph: networks.GraphSettings = networks.GraphSettings()  # noqa: RUF009
+    """Unused by an ONNX file, which is its own graph."""
 
     @classmethod
     def open(cls, features: str | os.PathLike[str]) -> "Backbone":
         """Load "pretrained", a folder with DINOv2's published files, or an ONNX file."""
-        name = PRETRAINED if features in ("pretrained", PRETRAINED) else str(Path(features).absolute())
-        path = _find(name)
-        checksum = _checksum(path, path.stat().st_mtime_ns)
-        with _loading:
-            if path.suffix != ".safetensors":
-                network = _loaded[checksum] = _loaded.get(checksum) or networks.own_graph(path)
-                return cls(name, checksum, _stride(network, path))
-            if not _load_assembled(checksum):
-                _loaded[checksum] = networks.dinov2(networks.assemble_dinov2(path, checksum))
-        return cls(name, checksum, networks.DINOV2_PATCH)
+        path = _find(name := _name(features))
+        backbone = cls(name, _checksum(path), networks.DINOV2_PATCH)
+        network = backbone.load()
+        return backbone if path.suffix == ".safetensors" else replace(backbone, patch=_stride(network, path))
+
+    def moved_to(self, features: str | os.PathLike[str]) -> "Backbone":
+        """This backbone, with its weights at another place; `InputError` if they are not there."""
+        moved = replace(self, name=_name(features))
+        moved._weights()
+        return moved
 
     @property
-    def recipe(self) -> str:
-        """Tells this backbone's features from all others in the cache."""
-        return f"{self.checksum} {networks.GRAPH_VERSION}"
+    def cache_key(self) -> str:
+        """Tells this backbone's features from all others."""
+        return hashlib.sha256(repr((self.checksum, *astuple(self.graph))).encode()).hexdigest()
 
     def feature_maps(self, rgb: np.ndarray, *, cache: bool = False) -> list[np.ndarray]:
         """Float32 maps (rows, columns, width) that span 8-bit `rgb`, from shallow layers to the last."""
@@ -59,17 +64,33 @@ class Backbone:
             return [_to_half(found) for found in self.load()(rgb)]
 
         # Rounded either way, so that the cache never changes a result.
-        return [_from_half(half) for half in (cached(self.recipe, rgb, compute) if cache else compute())]
+        return [_from_half(half) for half in (cached(self.cache_key, rgb, compute) if cache else compute())]
 
     def load(self) -> networks.Network:
         """The network with exactly these weights; `InputError` if they cannot be had."""
         with _loading:
-            if not _load_assembled(self.checksum) and Backbone.open(self.name).checksum != self.checksum:
-                raise InputError(
-                    f"{self.name}: not the weights that the model was trained with "
-                    f"(SHA-256 {self.checksum}); give those with --features PATH"
-                )
-            return _loaded[self.checksum]
+            if self.cache_key not in _sessions:
+                _sessions[self.cache_key] = self._start()
+            return _sessions[self.cache_key]
+
+    def _start(self) -> networks.Network:
+        kept = cache_folder() / "backbones" / f"dinov2-{self.cache_key}.onnx"
+        if kept.exists():
+            return networks.dinov2(kept)
+        if (path := self._weights()).suffix != ".safetensors":
+            return networks.own_graph(path)
+        graph = networks.assemble_dinov2(path, self.graph)
+        with suppress(OSError), atomic(kept) as partial:
+            partial.write_bytes(graph)
+        return networks.dinov2(graph)
+
+    def _weights(self) -> Path:
+        if _checksum(path := _find(self.name)) != self.checksum:
+            raise InputError(
+                f"{self.name}: not the weights that the model was trained with "
+                f"(SHA-256 {self.checksum}); give their path with {option('features')}"
+            )
+        return path
 
 
 def _stride(network: networks.Network, path: Path) -> int:
@@ -84,17 +105,19 @@ def _stride(network: networks.Network, path: Path) -> int:
     return round(_PROBE_SIDE / min(map(len, maps)))
 
 
+def _checksum(path: Path) -> str:
+    return _remembered_checksum(path, path.stat().st_mtime_ns)
+
+
 @functools.cache
-def _checksum(path: Path, modified: int) -> str:
+def _remembered_checksum(path: Path, modified: int) -> str:
     """Remembered, for the plugin opens the backbone at every stroke."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _load_assembled(checksum: str) -> bool:
-    if checksum not in _loaded and (graph := networks.graph_path(checksum)).exists():
-        _loaded[checksum] = networks.dinov2(graph)
-    return checksum in _loaded
+def _name(features: str | os.PathLike[str]) -> str:
+    return PRETRAINED if features in ("pretrained", PRETRAINED) else str(Path(features).absolute())
 
 
 def _find(name: str) -> Path:
@@ -103,7 +126,8 @@ def _find(name: str) -> Path:
     path = Path(name, _WEIGHTS) if Path(name).is_dir() else Path(name)
     if not path.is_file():
         raise InputError(
-            f"{path}: no such backbone; --features takes pretrained, filters, a DINOv2 folder or an ONNX file"
+            f"{path}: no such backbone; "
+            f"{option('features')} takes pretrained, filters, a DINOv2 folder or an ONNX file"
         )
     return path
 
@@ -118,7 +142,8 @@ def _download() -> Path:
     except Exception as error:  # The hub passes on its HTTP client's errors too.
         raise InputError(
             f"{PRETRAINED}: not cached, and the download failed ({type(error).__name__}). Give a local "
-            f"folder that holds its {_WEIGHTS} with --features PATH, or train with --features filters"
+            f"folder that holds its {_WEIGHTS} with {option('features', 'PATH')}, "
+            f"or train with {option('features', 'filters')}"
         ) from error
 
 

@@ -15,9 +15,9 @@ LIMIT_BYTES = 2 << 30
 _SHELVES = 64  # Each shelf is trimmed on its own, so that a write never lists the whole cache.
 
 
-def cached(recipe: str, pixels: np.ndarray, compute: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
-    """What `compute` makes of `pixels`, read back if the same `recipe` has been run on them before."""
-    key = hashlib.sha256(f"{recipe} {pixels.shape} {pixels.dtype}".encode())
+def cached(method: str, pixels: np.ndarray, compute: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
+    """What `compute` makes of `pixels`, read back if the same `method` has been run on them before."""
+    key = hashlib.sha256(f"{method} {pixels.shape} {pixels.dtype}".encode())
     key.update(np.ascontiguousarray(pixels).data)
     path = cache_folder() / "features" / str(key.digest()[0] % _SHELVES) / f"{key.hexdigest()}.npz"
     with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:

@@ -16,8 +16,6 @@ from onnx import TensorProto, helper, numpy_helper
 _PIXEL_MEAN, _PIXEL_SPREAD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 _HEAD_WIDTH = 64
 _EPSILON = 1e-6
-_WEIGHT_LEVELS = 64
-"""With more, the 8-bit product of an x86 processor that lacks VNNI could overflow."""
 _FUSED = "com.microsoft"
 
 
@@ -34,12 +32,12 @@ class _Graph:
         self.nodes.append(helper.make_node(operator, names, [output], **attributes))
         return output
 
-    def linear(self, inputs: str, matrix: np.ndarray, bias: np.ndarray, quantise: bool) -> str:
-        if not quantise:
+    def linear(self, inputs: str, matrix: np.ndarray, bias: np.ndarray, levels: int) -> str:
+        if not levels:
             return self.add("Add", self.add("MatMul", inputs, matrix), bias)
-        step = np.maximum(np.abs(matrix).max(axis=0), 1e-12) / _WEIGHT_LEVELS
-        levels = np.rint(matrix / step).astype(np.int8)
-        return self.add("DynamicQuantizeMatMul", inputs, levels, step, "", bias, domain=_FUSED)
+        step = np.maximum(np.abs(matrix).max(axis=0), 1e-12) / levels
+        rounded = np.rint(matrix / step).astype(np.int8)
+        return self.add("DynamicQuantizeMatMul", inputs, rounded, step, "", bias, domain=_FUSED)
 
     def normalise(self, stream: str, width: int) -> str:
         return self.add("SimplifiedLayerNormalization", stream, np.ones(width), axis=-1, epsilon=_EPSILON)
@@ -51,11 +49,12 @@ class _Graph:
         return name
 
 
-def assemble(weights: Mapping[str, np.ndarray], taps: Sequence[int], quantise: bool) -> bytes:
+def assemble(weights: Mapping[str, np.ndarray], taps: Sequence[int], levels: int) -> bytes:
     """A graph from 8-bit `patches` (1, N, 14 * 14 * 3) to (1, 1 + N, width) tokens for each tap.
 
     `rows` and `columns` are the matrices that resample the grid of position embeddings. `taps` count layers
     from 1; the model's last layer is given as published, the others normalised in the rotated basis.
+    Weights are rounded to `levels` each side of zero, or with 0 not at all.
     """
     width = weights["layernorm.weight"].size
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (width, 1))
@@ -77,20 +76,20 @@ def assemble(weights: Mapping[str, np.ndarray], taps: Sequence[int], quantise: b
     for depth in range(1, max(taps) + 1):
         at = f"encoder.layer.{depth - 1}."
         heads = [
-            graph.linear(normal, *reader(at + "norm1", f"{at}attention.attention.{part}"), quantise)
+            graph.linear(normal, *reader(at + "norm1", f"{at}attention.attention.{part}"), levels)
             for part in ("query", "key", "value")
         ]
         mixed = graph.add("MultiHeadAttention", *heads, num_heads=width // _HEAD_WIDTH, domain=_FUSED)
-        change = graph.linear(mixed, *writer(at + "attention.output.dense", at + "layer_scale1"), quantise)
+        change = graph.linear(mixed, *writer(at + "attention.output.dense", at + "layer_scale1"), levels)
         stream = graph.add("Add", stream, change)
-        wide = graph.linear(graph.normalise(stream, width), *reader(at + "norm2", at + "mlp.fc1"), quantise)
+        wide = graph.linear(graph.normalise(stream, width), *reader(at + "norm2", at + "mlp.fc1"), levels)
         active = graph.add("Gelu", wide, domain=_FUSED)
-        change = graph.linear(active, *writer(at + "mlp.fc2", at + "layer_scale2"), quantise)
+        change = graph.linear(active, *writer(at + "mlp.fc2", at + "layer_scale2"), levels)
         stream = graph.add("Add", stream, change)
         normal = graph.normalise(stream, width)
         if f"encoder.layer.{depth}.norm1.weight" not in weights:
             published = rotation.T * weights["layernorm.weight"]
-            outputs.append(graph.linear(normal, published, weights["layernorm.bias"], quantise=False))
+            outputs.append(graph.linear(normal, published, weights["layernorm.bias"], levels=0))
         elif depth in taps:
             outputs.append(normal)
     return _serialise(graph, outputs)
@@ -102,7 +101,7 @@ def _embed(graph: _Graph, weights: Mapping[str, np.ndarray], into_stream: np.nda
     bias = weights["embeddings.patch_embeddings.projection.bias"] - (_PIXEL_MEAN @ kernel).sum(axis=(0, 1))
     matrix = kernel.reshape(-1, len(bias)) / 255
     patches = graph.add("Cast", "patches", to=TensorProto.FLOAT)
-    tokens = graph.linear(patches, matrix @ into_stream, bias @ into_stream, quantise=False)
+    tokens = graph.linear(patches, matrix @ into_stream, bias @ into_stream, levels=0)
 
     positions = weights["embeddings.position_embeddings"][0] @ into_stream
     side = round((len(positions) - 1) ** 0.5)

@@ -7,7 +7,6 @@ import numpy as np
 
 from labelfield.runtime.compiled import kernel
 
-_LEVELS = 5
 _SIGNED, _ENERGIES = 4, 6
 
 
@@ -23,10 +22,10 @@ class FilterMaps(NamedTuple):
     """The finer levels' energies, averaged over wider neighbourhoods."""
 
 
-def filter_bank(colours: np.ndarray) -> FilterMaps:
+def filter_bank(colours: np.ndarray, levels: int) -> FilterMaps:
     """Filter (H, W, C) float32 principal colours, of which the first stands for brightness."""
     maps = FilterMaps([colours], [], [], [])
-    for _ in range(_LEVELS):
+    for _ in range(levels):
         shapes, energies = _responses(cv2.copyMakeBorder(maps.colours[-1], 1, 1, 1, 1, cv2.BORDER_REPLICATE))
         maps.shapes.append(shapes)
         maps.energies.append(energies)

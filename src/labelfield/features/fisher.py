@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from labelfield.features.projection import principal_axes
 from labelfield.inference.softmax import softmax
 from labelfield.runtime.compiled import kernel
 from labelfield.runtime.records import stored_as
@@ -85,8 +86,7 @@ def fit_vocabulary(descriptors: np.ndarray, dimensions: int, gaussians: int, see
     from sklearn.mixture import GaussianMixture
 
     centre = descriptors.mean(axis=0)
-    _, directions = np.linalg.eigh(np.cov(descriptors, rowvar=False))
-    axes = directions[:, ::-1][:, :dimensions].astype(np.float32)
+    axes = principal_axes(descriptors - centre, dimensions)[1].astype(np.float32)
     mixture = GaussianMixture(
         gaussians, covariance_type="diag", reg_covar=1e-4, max_iter=30, random_state=seed
     )

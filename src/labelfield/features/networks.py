@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,38 +10,47 @@ import cv2
 import numpy as np
 
 from labelfield.errors import InputError
-from labelfield.runtime.files import atomic, cache_folder
+from labelfield.runtime.records import stored_as
 
 Network = Callable[[np.ndarray], list[np.ndarray]]
 """From 8-bit RGB pixels to float32 feature maps (rows, columns, width), shallow to deep."""
 
 DINOV2_PATCH = 14
 _POSITION_GRID = 37
-GRAPH_VERSION = 2
-"""Raised whenever the assembled graph changes, so that nothing cached from an older one is used."""
+_GRAPH_VERSION = 2
 
 
-def graph_path(checksum: str) -> Path:
-    """Where the graph assembled from DINOv2 weights with this checksum is kept."""
-    return cache_folder() / "backbones" / f"dinov2-{GRAPH_VERSION}-{checksum}.onnx"
+@stored_as("dinov2_graph")
+@dataclass(frozen=True)
+class GraphSettings:
+    """How DINOv2's published weights become a graph."""
+
+    version: int = _GRAPH_VERSION
+    """Of the way that it is assembled."""
+    taps: tuple[float, ...] = (0.25, 0.5, 0.75, 1.0)
+    """The layers whose tokens it gives, as fractions of the depth."""
+    weight_levels: int = 64
+    """Weights are rounded to this many levels each side of zero, or with 0 not at all. With more, the 8-bit
+    product of an x86 processor that lacks VNNI could overflow."""
 
 
-def assemble_dinov2(weights_path: Path, checksum: str) -> bytes:
-    """Make the graph for the published weights, and keep it for later runs."""
+def assemble_dinov2(weights_path: Path, settings: GraphSettings) -> bytes:
+    """The ONNX graph for a file of published weights."""
     from safetensors import SafetensorError
     from safetensors.numpy import load_file
 
     from labelfield.features.dinov2_graph import assemble
 
+    if settings.version != _GRAPH_VERSION:
+        raise InputError(
+            f"the model needs version {settings.version} of the backbone's graph; upgrade labelfield"
+        )
     try:
         weights = load_file(weights_path)
         depth = sum(name.endswith("norm1.weight") for name in weights)
-        graph = assemble(weights, taps=(depth // 4, depth // 2, 3 * depth // 4, depth), quantise=True)
+        return assemble(weights, [int(tap * depth) for tap in settings.taps], settings.weight_levels)
     except (SafetensorError, KeyError) as error:
         raise InputError(f"{weights_path}: not the weights of a DINOv2 model ({error})") from error
-    with suppress(OSError), atomic(graph_path(checksum)) as partial:
-        partial.write_bytes(graph)
-    return graph
 
 
 def dinov2(graph: Path | bytes) -> Network:

@@ -25,8 +25,7 @@ class Projection:
         centre, spread = samples.mean(axis=0, dtype=np.float64), samples.std(axis=0, dtype=np.float64)
         scale = 1 / np.maximum(spread, max(0.05 * spread.max(), 1e-4))
         standard = ((samples - centre) * scale).astype(np.float32)
-        variances, axes = np.linalg.eigh((standard.T @ standard).astype(np.float64) / len(samples))
-        variances, axes = variances[::-1][:width], axes[:, ::-1][:, :width]
+        variances, axes = principal_axes(standard, width)
         top = max(variances[0], 1e-2)
         axes = axes * np.where(axes.sum(axis=0) < 0, -1, 1) / (top * variances.clip(1e-3 * top)) ** 0.25
         matrix = np.zeros((len(centre), width))
@@ -39,3 +38,9 @@ class Projection:
         rows = (values.reshape(-1, depth) @ self.matrix).reshape(height, -1)
         rows += np.tile(self.offset, width)
         return rows.reshape(height, width, -1)
+
+
+def principal_axes(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The largest `count` variances of centred samples (n, D), and their axes (D, count)."""
+    variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(centred))
+    return variances[::-1][:count], axes[:, ::-1][:, :count]

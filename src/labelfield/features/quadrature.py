@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 
 COLOUR, ORIENTED = slice(0, 3), slice(6, 30)
-_SCALES = (0.7, 1.7, 4.0)
-_SURROUND = 2.0
+SCALES, SURROUND = (0.7, 1.7, 4.0), 2.0
+"""The three Gaussians' deviations in pixels, and how many times wider the surround of each is."""
 _COS, _SIN = np.cos(np.arange(4) * np.pi / 4), np.sin(np.arange(4) * np.pi / 4)
 _STEER_EVEN = np.stack([_COS**2, 2 * _COS * _SIN, _SIN**2], axis=1, dtype=np.float32)
 _STEER_ODD = np.stack([_COS**3, 3 * _COS**2 * _SIN, 3 * _COS * _SIN**2, _SIN**3], axis=1, dtype=np.float32)
@@ -21,12 +21,14 @@ def lab_colours(rgb: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(rgb * np.float32(1 / 255), cv2.COLOR_RGB2Lab) * np.float32(0.01)
 
 
-def pixel_features(lab: np.ndarray, other_bands: np.ndarray) -> np.ndarray:
+def pixel_features(
+    lab: np.ndarray, other_bands: np.ndarray, scales: tuple[float, ...] = SCALES, surround: float = SURROUND
+) -> np.ndarray:
     """(32 + B, H, W) float32 features of `lab` (H, W, 3) and `other_bands` (H, W, B); B may be 0."""
     height, width, _ = lab.shape
     lightness = np.ascontiguousarray(lab[..., 0])
-    blobs = [_blur(lightness, scale) - _blur(lightness, _SURROUND * scale) for scale in _SCALES]
-    oriented = [responses for scale in _SCALES for responses in _quadrature_pairs(lightness, scale)]
+    blobs = [_blur(lightness, scale) - _blur(lightness, surround * scale) for scale in scales]
+    oriented = [responses for scale in scales for responses in _quadrature_pairs(lightness, scale)]
     position = (np.indices((height, width)) + 0.5) / np.reshape((height, width), (2, 1, 1))
     planes = [lab.transpose(2, 0, 1), np.array(blobs), *oriented, position, other_bands.transpose(2, 0, 1)]
     return np.concatenate(planes, out=np.empty((32 + other_bands.shape[2], height, width), np.float32))

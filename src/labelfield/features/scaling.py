@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelfield.errors import InputError
+from labelfield.errors import InputError, option
 from labelfield.images.source import ImageSource
 from labelfield.images.tiles import cut_tiles
 from labelfield.runtime.records import stored_as
@@ -40,7 +40,7 @@ class Scaling:
         )
         if len(shown) not in (1, 3) or not all(0 <= band < bands for band in shown):
             raise InputError(
-                f"--rgb-bands takes one or three band numbers from 0 to {bands - 1}, not {shown}"
+                f"{option('rgb_bands')} takes one or three band numbers from 0 to {bands - 1}, not {shown}"
             )
         shown *= 3 // len(shown)
         if dtype == "uint8":

@@ -1,21 +1,34 @@
 """SIFT-like descriptors (Lowe, 2004) on uniform grids at five scales."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from labelfield.runtime.compiled import kernel
+from labelfield.runtime.records import stored_as
 
-_SCALES, _SCALE_STEP = 5, 2**0.5
 _ORIENTATIONS = 8
 _CELL = 4
 """A cell's side, in pixels of its scale."""
-_CELLS, _STRIDE = 4, 2
-"""A patch's side and the step between patches, in cells."""
-_CLIP = 0.2
-_FLAT = 0.05
-"""Below about this gradient energy a patch is noise, and normalising must not amplify it."""
+_CELLS = 4
+"""A patch's side, in cells."""
+
+
+@stored_as("sift")
+@dataclass(frozen=True)
+class SiftSettings:
+    scales: int = 5
+    scale_step: float = 2**0.5
+    stride: int = 2
+    """The step between patches, in cells."""
+    clip: float = 0.2
+    flat: float = 0.05
+    """Below about this gradient energy a patch is noise, and normalising must not amplify it."""
+
+
+USUAL_SIFT = SiftSettings()
 
 
 class Patches(NamedTuple):
@@ -25,29 +38,31 @@ class Patches(NamedTuple):
     """(P, 4) x0, y0, x1, y1 in the image's pixels."""
 
 
-def dense_sift(grey: np.ndarray) -> Patches:
+def dense_sift(grey: np.ndarray, settings: SiftSettings = USUAL_SIFT) -> Patches:
     """Describe a float32 image of about 0..1. Patches are 16 to 64 pixels wide and overlap by half."""
     height, width = grey.shape
     descriptors, rectangles = [], []
-    for scale in range(_SCALES):
-        rows, columns = (max(round(side / _SCALE_STEP**scale / _CELL), _CELLS) for side in (height, width))
+    for scale in range(settings.scales):
+        rows, columns = (
+            max(round(side / settings.scale_step**scale / _CELL), _CELLS) for side in (height, width)
+        )
         grey = cv2.resize(grey, (columns * _CELL, rows * _CELL), interpolation=cv2.INTER_AREA)
         gradients = cv2.Sobel(grey, -1, 1, 0, scale=1 / 8), cv2.Sobel(grey, -1, 0, 1, scale=1 / 8)
         cells = _cell_histograms(*cv2.cartToPolar(*gradients))[1:-1, 1:-1]
         windows = np.lib.stride_tricks.sliding_window_view(cells, (_CELLS, _CELLS, _ORIENTATIONS))
-        windows = windows[::_STRIDE, ::_STRIDE]
+        windows = windows[:: settings.stride, :: settings.stride]
         descriptors.append(windows.reshape(-1, _CELLS**2 * _ORIENTATIONS))
-        top, left = np.indices(windows.shape[:2]).reshape(2, -1) * _STRIDE
+        top, left = np.indices(windows.shape[:2]).reshape(2, -1) * settings.stride
         corners = np.stack([left, top, left + _CELLS, top + _CELLS], axis=1)
         rectangles.append(corners * np.tile([width / columns, height / rows], 2))
-    return Patches(_normalised(np.concatenate(descriptors)), np.concatenate(rectangles))
+    return Patches(_normalised(np.concatenate(descriptors), settings), np.concatenate(rectangles))
 
 
-def _normalised(descriptors: np.ndarray) -> np.ndarray:
+def _normalised(descriptors: np.ndarray, settings: SiftSettings) -> np.ndarray:
     """Unit length, with no entry so large that one strong edge is all that counts."""
     lengths = np.sqrt(np.vecdot(descriptors, descriptors))[:, None]
-    np.minimum(descriptors, _CLIP * lengths, out=descriptors)
-    descriptors /= np.sqrt(np.vecdot(descriptors, descriptors) + _FLAT**2)[:, None]
+    np.minimum(descriptors, settings.clip * lengths, out=descriptors)
+    descriptors /= np.sqrt(np.vecdot(descriptors, descriptors) + settings.flat**2)[:, None]
     return descriptors
 
 

@@ -14,13 +14,6 @@ from labelfield.images.tiles import Tile, cut_tiles
 from labelfield.runtime.records import stored_as
 from labelfield.runtime.tasks import map_tasks
 
-_INPUT_PITCH = 14
-"""The backbone's input is scaled so that a token's pitch becomes this many pixels."""
-# Attention costs the square of the token count, so larger grids are cut up.
-_MOST_TOKENS, _TILE_SIDE, _TILE_MARGIN = 1100, 28, 1
-_WIDTHS = (48, 64, 128, 128)
-"""The components kept of the last four maps. Early layers place edges, and late ones know objects."""
-
 
 @stored_as("tokens")
 @dataclass(frozen=True)
@@ -29,11 +22,19 @@ class Tokens:
     pitch: float
     """The image's pixels to a token, along a side."""
     projections: tuple[Projection, ...] = ()
+    widths: tuple[int, ...] = (48, 64, 128, 128)
+    """The components kept of the last few maps. Early layers place edges, and late ones know objects."""
+    input_pitch: int = 14
+    """The backbone's input is scaled so that a token's pitch becomes this many pixels."""
+    most_tokens: int = 1100
+    """Attention costs the square of the token count, so a larger grid is cut into tiles of `tile_side`."""
+    tile_side: int = 28
+    tile_margin: int = 1
 
     def fitted(self, samples: Sequence[Sequence[np.ndarray]]) -> "Tokens":
         """These tokens with components fitted to what `sample` gave for some images."""
         layers = [np.concatenate(layer) for layer in zip(*samples, strict=True)]
-        widths = zip(layers, _WIDTHS[-len(layers) :], strict=True)
+        widths = zip(layers, self.widths[-len(layers) :], strict=True)
         return replace(self, projections=tuple(map_tasks(lambda pair: _components(*pair), list(widths))))
 
     @property
@@ -49,13 +50,15 @@ class Tokens:
     def maps(self, rgb: np.ndarray, *, cache: bool) -> list[np.ndarray]:
         """A map (rows, columns, width) that spans the image, for each layer from shallow to deep."""
         patch = self.backbone.patch
-        rows, columns = (max(1, round(side / self.pitch * _INPUT_PITCH / patch)) for side in rgb.shape[:2])
-        method = cv2.INTER_AREA if self.pitch > 1.5 * _INPUT_PITCH else cv2.INTER_CUBIC
+        rows, columns = (
+            max(1, round(side / self.pitch * self.input_pitch / patch)) for side in rgb.shape[:2]
+        )
+        method = cv2.INTER_AREA if self.pitch > 1.5 * self.input_pitch else cv2.INTER_CUBIC
         scaled = cv2.resize(rgb, (columns * patch, rows * patch), interpolation=method)
-        zoom = _INPUT_PITCH / patch
-        whole = rows * columns <= _MOST_TOKENS * zoom**2
+        zoom = self.input_pitch / patch
+        whole = rows * columns <= self.most_tokens * zoom**2
         tiles = cut_tiles(
-            (rows, columns), max(rows, columns) if whole else round(_TILE_SIDE * zoom), _TILE_MARGIN
+            (rows, columns), max(rows, columns) if whole else round(self.tile_side * zoom), self.tile_margin
         )
         maps: list[np.ndarray] = []
         for tile, layers in zip(tiles, map_tasks(partial(self._tile, scaled, cache), tiles), strict=True):
@@ -66,7 +69,7 @@ class Tokens:
 
     def _tile(self, scaled: np.ndarray, cache: bool, tile: Tile) -> list[np.ndarray]:
         top, left, bottom, right = (edge * self.backbone.patch for edge in tile.window)
-        layers = self.backbone.feature_maps(scaled[top:bottom, left:right], cache=cache)[-len(_WIDTHS) :]
+        layers = self.backbone.feature_maps(scaled[top:bottom, left:right], cache=cache)[-len(self.widths) :]
         if self.projections:
             layers = [project(layer) for project, layer in zip(self.projections, layers, strict=True)]
         # A user's backbone may give maps at several strides.

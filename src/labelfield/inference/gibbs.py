@@ -9,8 +9,8 @@ from labelfield.runtime.compiled import kernel
 def conditional_scores(potentials: Potentials, labels: np.ndarray) -> np.ndarray:
     """(N, L) log P(l_i = k | the other nodes' `labels`), up to a constant for each node."""
     scores = potentials.unary.astype(np.float32, order="C")
-    for pairs, theta, attraction in potentials.edge_sets:
-        _add_neighbours(scores, labels, pairs, theta, attraction)
+    for pairs, theta, potts_weight in potentials.edge_sets:
+        _add_neighbours(scores, labels, pairs, theta, potts_weight)
     return scores
 
 
@@ -28,26 +28,28 @@ def gibbs_sample(
     ends = np.argsort(pairs.ravel(), kind="stable")
     starts = np.searchsorted(pairs.ravel()[ends], np.arange(len(unary) + 1))
     sets = np.repeat(np.arange(len(edge_sets)), [len(edges.pairs) for edges in edge_sets])[ends // 2]
-    attraction = np.concatenate([edges.attraction for edges in edge_sets])[ends // 2]
+    potts_weight = np.concatenate([edges.potts_weight for edges in edge_sets])[ends // 2]
     thetas = np.stack([edges.theta for edges in edge_sets])
     neighbours = pairs.ravel()[ends ^ 1]
     labels, own = labels.copy(), unary[free]
     for _ in range(sweeps):
         # The best label under Gumbel noise is a draw from the softmax, with no exp in the kernel.
-        _redraw(labels, free, own + rng.gumbel(size=own.shape), starts, neighbours, sets, thetas, attraction)
+        _redraw(
+            labels, free, own + rng.gumbel(size=own.shape), starts, neighbours, sets, thetas, potts_weight
+        )
     return labels
 
 
 @kernel
 def _add_neighbours(
-    scores: np.ndarray, labels: np.ndarray, pairs: np.ndarray, theta: np.ndarray, attraction: np.ndarray
+    scores: np.ndarray, labels: np.ndarray, pairs: np.ndarray, theta: np.ndarray, potts_weight: np.ndarray
 ) -> None:
     for edge in range(len(pairs)):
         for end in range(2):
             node, other = pairs[edge, end], labels[pairs[edge, 1 - end]]
             for k in range(len(theta)):
                 scores[node, k] += theta[other, k]
-            scores[node, other] += attraction[edge]
+            scores[node, other] += potts_weight[edge]
 
 
 @kernel
@@ -59,12 +61,12 @@ def _redraw(
     neighbours: np.ndarray,
     sets: np.ndarray,
     thetas: np.ndarray,
-    attraction: np.ndarray,
+    potts_weight: np.ndarray,
 ) -> None:
     for row, node in enumerate(free):
         for link in range(starts[node], starts[node + 1]):
             other = labels[neighbours[link]]
             for k in range(scores.shape[1]):
                 scores[row, k] += thetas[sets[link], other, k]
-            scores[row, other] += attraction[link]
+            scores[row, other] += potts_weight[link]
         labels[node] = scores[row].argmax()

@@ -52,8 +52,8 @@ def loopy_marginals(
     if not (max_iter >= 0 and tol >= 0):
         raise InputError(f"max_iter and tol cannot be negative, but are {max_iter} and {tol}")
     with np.errstate(divide="ignore"):
-        attraction = np.log((1 - boundary) / boundary)
-    return belief_propagation(Potentials(log_unary, (EdgeSet(edges, theta, attraction),)), max_iter, tol)
+        potts_weight = np.log((1 - boundary) / boundary)
+    return belief_propagation(Potentials(log_unary, (EdgeSet(edges, theta, potts_weight),)), max_iter, tol)
 
 
 def belief_propagation(potentials: Potentials, sweeps: int = SWEEPS, tol: float = TOLERANCE) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A few parallel mean-field steps, and derivatives through them (Domke, 2013).
 
-q_i ∝ exp(unary_i + Σ_sets Σ_j (q_j · theta + attraction_ij · q_j)),   j over the nodes linked to i
+q_i ∝ exp(unary_i + Σ_sets Σ_j (q_j · theta + potts_weight_ij · q_j)),   j over the nodes linked to i
 """
 
 import numpy as np
@@ -41,7 +41,7 @@ def backpropagate(potentials: Potentials, history: list[np.ndarray], by_scores: 
     edge_sets = []
     for edges in potentials.edge_sets:
         heard = np.zeros_like(senders)
-        _spread(edges.pairs, np.zeros_like(edges.attraction), senders, senders, heard)
+        _spread(edges.pairs, np.zeros_like(edges.potts_weight), senders, senders, heard)
         by_theta = (receivers.reshape(-1, width).T @ heard.reshape(-1, width))[:labels, :labels]
         edge_sets.append(
             EdgeGradient((by_theta + by_theta.T) / 2, _products(edges.pairs, senders, receivers))
@@ -50,8 +50,8 @@ def backpropagate(potentials: Potentials, history: list[np.ndarray], by_scores: 
 
 
 def _add_messages(scores: np.ndarray, marginals: np.ndarray, edge_sets: tuple[EdgeSet, ...]) -> np.ndarray:
-    for pairs, theta, attraction in edge_sets:
-        _spread(pairs, attraction, marginals, marginals[:, : len(theta)] @ padded(theta), scores)
+    for pairs, theta, potts_weight in edge_sets:
+        _spread(pairs, potts_weight, marginals, marginals[:, : len(theta)] @ padded(theta), scores)
     return scores
 
 

@@ -32,7 +32,7 @@ class Factors(NamedTuple):
         theta = edges.theta.astype(np.float64)
         diagonal = theta.diagonal().copy()
         np.fill_diagonal(theta, theta.min())
-        log_same, log_differ = edges.attraction + diagonal.max(), theta.max()
+        log_same, log_differ = edges.potts_weight + diagonal.max(), theta.max()
         odds = log_same - log_differ
         off_diagonal = np.exp(theta - log_differ)
         np.fill_diagonal(off_diagonal, 0)
@@ -103,7 +103,7 @@ def pass_messages(potentials: Potentials, sweeps: int, tol: float) -> Messages:
 
 
 def _log_range(edges: EdgeSet) -> float:
-    return float(np.ptp(edges.theta)) + float(np.abs(edges.attraction).max(initial=0))
+    return float(np.ptp(edges.theta)) + float(np.abs(edges.potts_weight).max(initial=0))
 
 
 @kernel

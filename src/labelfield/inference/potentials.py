@@ -1,8 +1,8 @@
 """The log potentials of one conditional random field.
 
-    log P(l) = Σ_i unary[i, l_i] + Σ_sets Σ_(i,j) (theta[l_i, l_j] + attraction_ij · [l_i = l_j]) − log Z
+    log P(l) = Σ_i unary[i, l_i] + Σ_sets Σ_(i,j) (theta[l_i, l_j] + potts_weight_ij · [l_i = l_j]) − log Z
 
-Eq. 5 of He et al. (2006) is one such set, with the log odds against a boundary as the attraction.
+Eq. 5 of He et al. (2006) is one such set, with the log odds against a boundary as the Potts weight.
 """
 
 from typing import NamedTuple
@@ -17,7 +17,7 @@ class EdgeSet(NamedTuple):
     """(E, 2) int32: each edge once."""
     theta: np.ndarray
     """(L, L) float32, symmetric."""
-    attraction: np.ndarray
+    potts_weight: np.ndarray
     """(E,) float32: the bonus for equal labels at the two ends."""
 
 
@@ -28,10 +28,10 @@ class Potentials(NamedTuple):
 
 
 class EdgeGradient(NamedTuple):
-    """Derivatives of a loss by an edge set's `theta` (symmetric) and `attraction`."""
+    """Derivatives of a loss by an edge set's `theta` (symmetric) and `potts_weight`."""
 
     theta: np.ndarray
-    attraction: np.ndarray
+    potts_weight: np.ndarray
 
 
 class Gradient(NamedTuple):

@@ -42,3 +42,8 @@ def _normalise(rows: np.ndarray) -> None:
         scale = np.float32(1) / total
         for k in range(rows.shape[1]):
             rows[i, k] *= scale
+
+
+def tempered(probabilities: np.ndarray, inverse_temperature: float) -> np.ndarray:
+    """Probabilities raised to a power, and normalised again."""
+    return softmax(np.float32(inverse_temperature) * np.log(probabilities + np.float32(1e-20)))

@@ -56,8 +56,8 @@ def pseudo_likelihood(
     for edges in potentials.edge_sets:
         left, right = edges.pairs.T
         table = errors[left].T @ truth[right] + errors[right].T @ truth[left]
-        by_attraction = errors[left, labels[right]] + errors[right, labels[left]]
-        by_edges.append(EdgeGradient((table + table.T) / 2, by_attraction))
+        by_potts_weight = errors[left, labels[right]] + errors[right, labels[left]]
+        by_edges.append(EdgeGradient((table + table.T) / 2, by_potts_weight))
     return _weight(targets) * float(losses[known].sum(dtype=np.float64)), Gradient(errors, tuple(by_edges))
 
 
@@ -77,11 +77,11 @@ def _score(potentials: Potentials, labels: np.ndarray) -> tuple[float, Gradient]
     count = potentials.unary.shape[1]
     score = potentials.unary[np.arange(len(labels)), labels].sum(dtype=np.float64)
     by_edges = []
-    for pairs, theta, attraction in potentials.edge_sets:
+    for pairs, theta, potts_weight in potentials.edge_sets:
         left, right = labels[pairs.T]
         table = np.bincount(left * count + right, minlength=count**2).reshape(count, count).astype(np.float32)
         agree = left == right
-        score += (table * theta).sum(dtype=np.float64) + attraction[agree].sum(dtype=np.float64)
+        score += (table * theta).sum(dtype=np.float64) + potts_weight[agree].sum(dtype=np.float64)
         by_edges.append(EdgeGradient((table + table.T) / 2, agree.astype(np.float32)))
     return float(score), Gradient(np.eye(count, dtype=np.float32)[labels], tuple(by_edges))
 
@@ -91,7 +91,7 @@ def _difference(
 ) -> tuple[float, Gradient]:
     (model_score, expected), (data_score, observed) = model, data
     by_edges = tuple(
-        EdgeGradient(weight * (ours.theta - theirs.theta), weight * (ours.attraction - theirs.attraction))
+        EdgeGradient(weight * (ours.theta - theirs.theta), weight * (ours.potts_weight - theirs.potts_weight))
         for ours, theirs in zip(expected.edge_sets, observed.edge_sets, strict=True)
     )
     return weight * (model_score - data_score), Gradient(weight * (expected.unary - observed.unary), by_edges)

@@ -1,6 +1,11 @@
 """Bounded samples that keep what is rare."""
 
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
 import numpy as np
+
+Table = TypeVar("Table", bound=tuple[Any, ...])
 
 
 def sample_by_importance(
@@ -32,3 +37,10 @@ def cover_classes(
         free[item], budget = False, budget - costs[order[item]]
         taken, left = taken + holds[item], left - holds[item]
     return np.sort(order[~free])
+
+
+def concatenate(tables: Sequence[Table]) -> Table:
+    """Join named tuples of arrays, field by field."""
+    columns = (None if parts[0] is None else np.concatenate(parts) for parts in zip(*tables, strict=True))
+    kind: Any = type(tables[0])
+    return kind(*columns)

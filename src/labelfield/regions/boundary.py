@@ -12,11 +12,13 @@ from labelfield.regions.graph import Adjacency
 from labelfield.regions.pooling import centroids
 from labelfield.runtime.compiled import kernel
 
-_RADII = (2, 5)
+RADII = (2, 5)
 _ORIENTATIONS = 8
 
 
-def half_disc_gradients(codes: np.ndarray, superpixels: np.ndarray, graph: Adjacency) -> np.ndarray:
+def half_disc_gradients(
+    codes: np.ndarray, superpixels: np.ndarray, graph: Adjacency, radii: tuple[int, ...] = RADII
+) -> np.ndarray:
     """(E, radii · D) float32 cues from 0 to 1, for uint8 `codes` (D, H, W) that name histogram bins."""
     height, width = superpixels.shape
     centres = centroids(superpixels, int(superpixels.max()) + 1)[0] * (height, width)
@@ -24,14 +26,14 @@ def half_disc_gradients(codes: np.ndarray, superpixels: np.ndarray, graph: Adjac
     down, across = (centres[graph.pairs[:, 1]] - centres[graph.pairs[:, 0]]).T
     directions = np.rint(np.arctan2(down, across) / np.pi * _ORIENTATIONS).astype(int) % _ORIENTATIONS
 
-    margin = max(_RADII)
+    margin = max(radii)
     padded = np.pad(codes, ((0, 0), (margin, margin), (margin, margin)), mode="symmetric")
     stride = padded.shape[2]
     pixels = (graph.contacts // width + margin) * stride + graph.contacts % width + margin
     planes, turns = padded.reshape(len(codes), -1), directions[graph.edge_of_contact]
     cues = [
         np.bincount(graph.edge_of_contact, distances, len(graph.pairs)) / graph.lengths
-        for radius in _RADII
+        for radius in radii
         for distances in _distances(
             planes, int(codes.max()) + 1, pixels, turns, _half_discs(radius) @ (stride, 1)
         )

@@ -25,7 +25,7 @@ class Edges(NamedTuple):
     pairs: np.ndarray
     """(E, 2) int32: each edge once."""
     cues: np.ndarray
-    """(F, E) float32: what the edge's attraction is computed from."""
+    """(F, E) float32: what the edge's Potts weight is computed from."""
 
 
 def link(grid: tuple[int, int], offsets: Offsets, embeddings: Sequence[np.ndarray]) -> Edges:

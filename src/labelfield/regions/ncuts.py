@@ -6,6 +6,8 @@ A part is cut at the best threshold on the second eigenvector of (D âˆ’ W) y = Î
 the largest parts at once, as one block-diagonal banded system.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from labelfield.regions.banded import factorise, solve
@@ -13,26 +15,37 @@ from labelfield.regions.graph import adjacency, components
 from labelfield.regions.pooling import centroids, pool
 from labelfield.regions.segments import connected_segments
 from labelfield.regions.slic import slic
+from labelfield.runtime.records import stored_as
 
-_ATOMS_PER_SUPERPIXEL = 6
-_SMALLEST = 6  # Pixels (He et al. 2006, section 5.2).
-_CONTRAST = 0.03  # The colour distance over which affinity falls by a factor of e.
-_LEAST_AFFINITY = 0.003
 _INVERSE_ITERATIONS = 6
 
 
-def normalised_cuts(colours: np.ndarray, count: int) -> np.ndarray:
+@stored_as("normalised_cuts")
+@dataclass(frozen=True)
+class CutSettings:
+    atoms_per_superpixel: int = 6
+    smallest: int = 6
+    """Pixels (He et al. 2006, section 5.2)."""
+    contrast: float = 0.03
+    """The colour distance over which affinity falls by a factor of e."""
+    least_affinity: float = 0.003
+
+
+_USUAL = CutSettings()
+
+
+def normalised_cuts(colours: np.ndarray, count: int, settings: CutSettings = _USUAL) -> np.ndarray:
     """About `count` connected superpixels, numbered from 0, for (H, W, 3) float32 `colours` of range 1."""
-    atom_area = colours[..., 0].size / (count * _ATOMS_PER_SUPERPIXEL)
+    atom_area = colours[..., 0].size / (count * settings.atoms_per_superpixel)
     atoms = connected_segments(slic(colours, max(atom_area**0.5, 1)))
     atoms = merge_small(atoms, colours, atom_area / 3)
     graph = adjacency(atoms)
     affinities = graph.lengths * (
-        np.exp(-_contrasts(atoms, colours, graph.pairs) / _CONTRAST) + _LEAST_AFFINITY
+        np.exp(-_contrasts(atoms, colours, graph.pairs) / settings.contrast) + settings.least_affinity
     )
     centres, areas = centroids(atoms, int(atoms.max()) + 1)
     parts = cut_graph(graph.pairs, affinities, areas, centres, count)
-    return merge_small(parts[atoms], colours, _SMALLEST)
+    return merge_small(parts[atoms], colours, settings.smallest)
 
 
 def merge_small(segments: np.ndarray, colours: np.ndarray, least_area: float) -> np.ndarray:

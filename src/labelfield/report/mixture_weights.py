@@ -9,7 +9,7 @@ import numpy as np
 
 from labelfield.estimators.segmenter import Segmenter
 from labelfield.learning.metrics import Agreement
-from labelfield.models.mixture.model import PixelModel
+from labelfield.models.mixture.model import MixtureModel
 from labelfield.report.page import write_page
 from labelfield.report.parts import keys_of, matrix_of
 
@@ -21,7 +21,7 @@ def lines(segmenter: Segmenter) -> Iterator[str]:
     """For the terminal: each context's commonest classes, and the strongest preferences among them."""
     model, names = segmenter.model_, segmenter.classes_
     yield segmenter.summary()
-    for context, shares in enumerate(_shares(model)):
+    for context, shares in enumerate(model.unary.frequencies):
         common = [label for label in np.argsort(-shares)[:_MOST_NAMED] if shares[label] >= 0.005]
         yield f"\nContext {context + 1}: " + ", ".join(
             f"{names[label]} {shares[label]:.0%}" for label in common
@@ -37,7 +37,7 @@ def lines(segmenter: Segmenter) -> Iterator[str]:
 
 def write(path: Path, title: str, segmenter: Segmenter) -> None:
     model = segmenter.model_
-    keys, shares, estimate = keys_of(model.classes), _shares(model), model.estimate
+    keys, shares, estimate = keys_of(model.classes), model.unary.frequencies, model.estimate
     compatibilities = [
         {
             edges: matrix_of(keys, theta, shares[context])
@@ -53,20 +53,14 @@ def write(path: Path, title: str, segmenter: Segmenter) -> None:
         model=model,
         keys=keys,
         shares=shares,
-        held_out=estimate and Agreement(estimate.structured),
+        held_out=estimate and Agreement(estimate.final),
         compatibilities=compatibilities,
         largest=largest,
         unit=largest and 10 ** (math.floor(math.log10(largest)) - 1),  # Leaves two digits a cell.
     )
 
 
-def _shares(model: PixelModel) -> np.ndarray:
-    """(C, L): each context's label distribution."""
-    assert model.local is not None, "a trained model has a classifier"
-    return model.local.shares
-
-
-def _compatibilities(model: PixelModel, context: int) -> dict[str, np.ndarray]:
+def _compatibilities(model: MixtureModel, context: int) -> dict[str, np.ndarray]:
     """A context's θ for each set of edges, unless none was learned."""
     if model.crf is None or not model.crf.theta.any():
         return {}

@@ -14,7 +14,8 @@ from labelfield.estimators.segmenter import Segmenter
 from labelfield.images.opening import with_bands
 from labelfield.images.source import ArraySource
 from labelfield.images.tiles import Tile, Window, cut_tiles
-from labelfield.models.mixture.model import PixelModel
+from labelfield.models.mixture.decoder.base import SuperpixelDecoder
+from labelfield.models.mixture.model import MixtureModel
 from labelfield.outputs.palette import class_colours
 from labelfield.pipeline.evaluation import Evaluation, evaluate_pixels
 from labelfield.pipeline.external_scores import with_scores
@@ -71,19 +72,19 @@ def write(path: Path, title: str, segmenter: Segmenter, dataset: Dataset, scores
     return evaluation
 
 
-def _gain(model: PixelModel, dataset: Dataset, evaluation: Evaluation) -> Gain:
+def _gain(model: MixtureModel, dataset: Dataset, evaluation: Evaluation) -> Gain:
     labelled = np.flatnonzero(~np.isnan(evaluation.image_accuracies))
     area = np.mean([np.prod(sample.image.shape[:2]) for sample in dataset.samples])
     chosen = labelled[spread(len(labelled), min(_MOST_COMPARED_IMAGES, int(_MOST_COMPARED_PIXELS / area)))]
     some = replace(dataset, samples=tuple(dataset.samples[index] for index in chosen))
     return Gain(
         len(chosen),
-        evaluate_pixels(replace(model, crf=None, pixel_stage=None), some),
+        evaluate_pixels(replace(model, crf=None, decoder=SuperpixelDecoder()), some),
         evaluation if len(chosen) == len(labelled) else evaluate_pixels(model, some),
     )
 
 
-def _example(model: PixelModel, sample: Sample, accuracy: float) -> Example:
+def _example(model: MixtureModel, sample: Sample, accuracy: float) -> Example:
     source, detail = with_bands(sample.image, model.bands), None
     labeller = model.prepare(replace(sample, image=source))
     if np.prod(source.shape[:2]) <= _MOST_SHOWN_PIXELS:
@@ -111,7 +112,7 @@ def _example(model: PixelModel, sample: Sample, accuracy: float) -> Example:
     return Example(sample.stem, accuracy, detail, panels, present)
 
 
-def _labelled_tile(model: PixelModel, sample: Sample) -> Tile:
+def _labelled_tile(model: MixtureModel, sample: Sample) -> Tile:
     """The tile nearest the image's centre that holds any label."""
     shape = sample.image.grid
     tiles = cut_tiles(shape, model.tile_side, model.tile_margin)

@@ -10,16 +10,31 @@ Class = TypeVar("Class", bound=type)
 
 _classes: dict[str, type] = {}
 _tags: dict[type, str] = {}
+_keys: dict[type, dict[str, str]] = {}
 
 
-def stored_as(tag: str) -> Callable[[Class], Class]:
-    """Let a dataclass be saved. Its tag and the names of its fields become part of the file format."""
+class UnknownRecordError(LookupError):
+    """No class that has been imported is `stored_as` this tag."""
+
+
+def stored_as(tag: str, /, **keys: str) -> Callable[[Class], Class]:
+    """Let a dataclass be saved under `tag`, which is part of the file format, as its class's name is not.
+
+    Each field is stored under its name, unless `keys` gives another: a renamed field keeps its old key.
+    """
 
     def register(cls: Class) -> Class:
-        _classes[tag], _tags[cls] = cls, tag
+        _classes[tag], _tags[cls], _keys[cls] = cls, tag, keys
         return cls
 
     return register
+
+
+def stored_keys(cls: type) -> dict[str, str]:
+    """The key in the file of each field of a `stored_as` class."""
+    return {
+        field.name: _keys[cls].get(field.name, field.name) for field in dataclasses.fields(cls) if field.init
+    }
 
 
 def flatten(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
@@ -35,18 +50,23 @@ def flatten(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
         return value
     if type(value) not in _tags:
         raise TypeError(f"a {type(value).__name__} cannot be saved in a model file")
-    names = [field.name for field in dataclasses.fields(value) if field.init]
-    fields = {name: flatten(getattr(value, name), arrays, f"{path}.{name}") for name in names}
+    keys = stored_keys(type(value))
+    fields = {key: flatten(getattr(value, name), arrays, f"{path}.{key}") for name, key in keys.items()}
     return {"type": _tags[type(value)], "fields": fields}
 
 
-def rebuild(description: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """Undo `flatten`. Sequences come back as tuples."""
-    if isinstance(description, list):
-        return tuple(rebuild(item, arrays) for item in description)
+def rebuild(
+    description: Any, arrays: dict[str, np.ndarray], adjust: Callable[[Any], Any] | None = None
+) -> Any:
+    """Undo `flatten`. Sequences come back as tuples, and each record as `adjust` returns it."""
+    if isinstance(description, list | tuple):
+        return tuple(rebuild(item, arrays, adjust) for item in description)
     if not isinstance(description, dict):
         return description
     if "array" in description:
         return arrays[description["array"]]
-    fields = {name: rebuild(item, arrays) for name, item in description["fields"].items()}
-    return _classes[description["type"]](**fields)
+    if (cls := _classes.get(description["type"])) is None:
+        raise UnknownRecordError(description["type"])
+    names = {key: name for name, key in stored_keys(cls).items()}
+    record = cls(**{names[key]: rebuild(item, arrays, adjust) for key, item in description["fields"].items()})
+    return record if adjust is None else adjust(record)

@@ -1,1 +1,1 @@
-"""The mixture of conditional random fields over superpixels (He, Zemel and Ray, 2006), and its extensions."""
+"""The mixture of CRFs: features, unary, CRF and decoder, each fitted in turn and applied in turn."""

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelfield.models.mixture.survey import Survey
+from labelfield.learning.folds import deal_folds, too_rare_to_hold_out
+from labelfield.models.mixture.statistics import LabelStatistics
 
-_MOST_HELD_OUT = 0.7
-"""The share of a class that one fold may hold, if the other folds are to teach it."""
 _MAIN_SOURCE = 0.1
 _BLOCKS = 4
 
@@ -26,16 +25,11 @@ class Folds(NamedTuple):
         return (self.by_patch[patch] + 2 * down + (blocks - 1 - across if mirrored else across)) % self.total
 
 
-def assign_folds(survey: Survey, total: int) -> Folds:
+def assign_folds(statistics: LabelStatistics, total: int) -> Folds:
     """Deal whole images to the folds, or tiles if there are too few images."""
-    starts = [one.sample is not before.sample for before, one in pairwise(survey.patches)]
-    by_patch = np.cumsum([0, *starts] if sum(starts) + 1 >= total else [0] + [1] * len(starts)) % total
-    crowded = too_rare_to_hold_out(survey.counts, by_patch, total)[by_patch]
-    is_source = crowded & (survey.counts > _MAIN_SOURCE * survey.counts.sum(axis=0))
+    starts = [one.sample is not before.sample for before, one in pairwise(statistics.patches)]
+    groups = np.cumsum([0, *starts] if sum(starts) + 1 >= total else [0] + [1] * len(starts))
+    by_patch = deal_folds(total, np.unique(groups))[groups]
+    crowded = too_rare_to_hold_out(statistics.counts, by_patch, total)[by_patch]
+    is_source = crowded & (statistics.counts > _MAIN_SOURCE * statistics.counts.sum(axis=0))
     return Folds(total, by_patch, is_source.any(axis=1) | (len(by_patch) < total))
-
-
-def too_rare_to_hold_out(targets: np.ndarray, folds: np.ndarray, total: int) -> np.ndarray:
-    """(total, L): true where a fold holds so much of a class that the others could not teach it."""
-    by_fold = np.stack([targets[folds == fold].sum(axis=0) for fold in range(total)])
-    return by_fold > _MOST_HELD_OUT * by_fold.sum(axis=0)

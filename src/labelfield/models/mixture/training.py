@@ -1,67 +1,73 @@
-"""Train a mixture of CRFs module by module (He et al., section 4.2), in memory that does not grow."""
+"""Train a mixture of CRFs stage by stage (He et al., section 4.2), in memory that does not grow."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from labelfield.annotations.dataset import Dataset
 from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
-from labelfield.learning.sampling import cover_classes
-from labelfield.models.mixture.examples import PatchReader, share_budget
-from labelfield.models.mixture.folds import assign_folds
-from labelfield.models.mixture.local import fit_local
-from labelfield.models.mixture.model import PixelModel
-from labelfield.models.mixture.recipe import Recipe
-from labelfield.models.mixture.rows import sample_rows
-from labelfield.models.mixture.structure import fit_structure
-from labelfield.models.mixture.survey import take_survey
+from labelfield.inference.softmax import tempered
+from labelfield.models.mixture.crf.calibration import fit_inverse_temperature
+from labelfield.models.mixture.crf.model import infer
+from labelfield.models.mixture.estimate import estimate
+from labelfield.models.mixture.held_out import score_held_out
+from labelfield.models.mixture.model import MixtureModel
+from labelfield.models.mixture.settings import MixtureSettings
+from labelfield.models.mixture.statistics import count_labels_by_tile
+from labelfield.models.mixture.training_set import TrainingSet
+from labelfield.models.mixture.unary.samples import draw_samples
 from labelfield.runtime.tasks import map_tasks
 
-_SURVEY_SIDE = 1024
-# Superpixels to describe and to hold out; and pixels to hold out.
-_MOST_DESCRIBED, _MOST_HELD_OUT, _MOST_PIXELS = 2_000_000, 240_000, 150_000
-_UNLABELLED_ROWS = 4000
+_FIRST_TILE_SIDE = 1024
+"""The labels are first counted in tiles of this side, before the extractor has chosen its own."""
 
 
-def fit_pixel_model(dataset: Dataset, recipe: Recipe, rng: np.random.Generator) -> PixelModel:
+def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Generator) -> MixtureModel:
     """Train on masks or scribbles."""
-    survey = take_survey(dataset, _SURVEY_SIDE)
-    if np.count_nonzero(survey.counts.sum(axis=0)) < 2:
-        only = dataset.classes.names[survey.counts.sum(axis=0).argmax()]
-        raise InputError(f"only the class {only!r} is labelled; label at least two")
-    scaling = Scaling.fit([sample.image for sample in dataset.samples], recipe.rgb_bands)
-    describer = recipe.describer.fit(survey, scaling, rng)
-    longest = max(max(patch.sample.image.shape[:2]) for patch in survey.patches)
-    if longest > min(_SURVEY_SIDE, describer.tile_side):
-        survey = take_survey(dataset, describer.tile_side, describer.tile_margin)
+    statistics = count_labels_by_tile(dataset, _FIRST_TILE_SIDE)
+    if np.count_nonzero(areas := statistics.counts.sum(axis=0)) < 2:
+        raise InputError(
+            f"only the class {dataset.classes.names[areas.argmax()]!r} is labelled; label at least two"
+        )
+    scaling = Scaling.fit([sample.image for sample in dataset.samples], settings.rgb_bands)
 
-    costs = np.array([describer.superpixel_count(patch.tile.window.shape) for patch in survey.patches])
-    used = cover_classes(survey.counts, costs, _MOST_DESCRIBED, rng)
-    survey = replace(
-        survey, patches=tuple(survey.patches[index] for index in used), counts=survey.counts[used]
-    )
-    weights = _class_weights(survey.counts.sum(axis=0), recipe.balance)
-    anywhere = 1 + _UNLABELLED_ROWS // len(used) if survey.is_scribbled else 0
-    reader = PatchReader(describer, scaling, weights, assign_folds(survey, recipe.folds), anywhere)
+    extractor = settings.extractor.fit(statistics, scaling, rng)
+    longest = max(max(patch.sample.image.grid) for patch in statistics.patches)
+    if longest > min(_FIRST_TILE_SIDE, extractor.tile_side):
+        statistics = count_labels_by_tile(dataset, extractor.tile_side, extractor.tile_margin)
+    data = TrainingSet.choose(statistics, extractor, scaling, settings.balance, settings.folds, rng)
+    scribbled = data.statistics.is_scribbled
 
-    recipe = replace(recipe, classifier=replace(recipe.classifier, prescaled=describer.prescaled))
-    fit = fit_local(*sample_rows(reader, survey, costs[used], recipe, rng), recipe, rng)
-    local = fit.merged()
+    classifier = replace(settings.unary.classifier, prescaled=extractor.prescaled)
+    samples, overview = draw_samples(data, classifier, settings.mirror, rng)
+    unaries = replace(settings.unary, classifier=classifier).fit(samples, overview, settings.folds, rng)
+    del samples
+    unary, held_out = unaries.merged(), score_held_out(data, unaries, rng)
+
+    crf = None
+    if settings.crf is not None:
+        # Strokes lie inside objects, where smoothing is always right, so they would teach the CRF to erase.
+        steps = settings.crf.steps if settings.folds > 1 and not scribbled else 0
+        crf = replace(settings.crf, steps=steps).fit(held_out, unary.global_term(), rng)
+    marginals = list(map_tasks(lambda patch: infer(crf, patch.field), held_out))
+    inverse_temperature = fit_inverse_temperature(held_out, marginals)
+    marginals = [tempered(found, inverse_temperature) for found in marginals]
+
+    decoders = settings.decoder.fit(held_out, marginals, scribbled, rng)
+
     # The gate must see as much of a scene as it was trained on.
-    tile_side = describer.tile_side if local.gate is None else min(describer.tile_side, 3 * longest // 2)
-    model = PixelModel(
-        dataset.classes, scaling, describer, tile_side, local, len(dataset.samples[0].external_scores)
+    tile_side = extractor.tile_side if unary.gate is None else min(extractor.tile_side, 3 * longest // 2)
+    return MixtureModel(
+        classes=dataset.classes,
+        scaling=scaling,
+        extractor=extractor,
+        unary=unary,
+        crf=crf,
+        inverse_temperature=inverse_temperature,
+        decoder=decoders.decoder,
+        tile_side=tile_side,
+        tile_margin=min(extractor.tile_margin, tile_side // 8),
+        score_count=len(dataset.samples[0].external_scores),
+        estimate=estimate(held_out, marginals, decoders),
     )
-
-    kept = cover_classes(survey.counts, costs[used], _MOST_HELD_OUT if recipe.folds > 1 else 1, rng)
-    jobs = share_budget(_MOST_PIXELS, survey, kept, weights, rng)
-    held_out = list(map_tasks(partial(reader.held_out, fit), jobs, "Scoring held-out images", portable=True))
-    return fit_structure(model, held_out, survey.is_scribbled, recipe, rng)
-
-
-def _class_weights(counts: np.ndarray, balance: float) -> np.ndarray:
-    """Weights under which the mean labelled pixel weighs 1."""
-    weights = np.maximum(counts, 1) ** -balance
-    return (weights * counts.sum() / (weights @ counts)).astype(np.float32)

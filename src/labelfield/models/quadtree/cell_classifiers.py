@@ -1,5 +1,6 @@
 """The default first-order classifier: one network finds classes in cells, a second finds their boxes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,7 @@ from labelfield.images.source import ImageSource
 from labelfield.inference.softmax import softmax
 from labelfield.learning.mlp import Mlp, MlpSettings, average, fit_mlp
 from labelfield.models.quadtree.cells import SIDE, Cells
-from labelfield.models.quadtree.extents import extent_features
+from labelfield.models.quadtree.extents import MOST_LOG_ODDS, extent_features
 from labelfield.models.quadtree.first_order import choose_images, strangers
 from labelfield.models.quadtree.loss import classes_present
 from labelfield.regions.quadtree import Quadtree, overlap
@@ -34,11 +35,12 @@ class CellScorer:
     extent: Mlp
     """From `extent_features` to absent and present."""
     cache: bool = False
+    most_log_odds: float = MOST_LOG_ODDS
     names = ("extent",)
 
     def score(self, source: ImageSource, tree: Quadtree) -> np.ndarray:
         features = extent_features(
-            _class_maps(self.local, self.cells.describe(source, cache=self.cache)), tree
+            _class_maps(self.local, self.cells.describe(source, cache=self.cache)), tree, self.most_log_odds
         )
         present = softmax(self.extent.logits(features.reshape(-1, features.shape[2])))[:, 1]
         return present.reshape(len(tree), 1, -1)
@@ -101,7 +103,8 @@ class CellLearner:
 
 
 def _class_maps(local: Mlp, features: np.ndarray) -> np.ndarray:
-    return softmax(local.logits(features))[:, 1:].reshape(SIDE, SIDE, -1)
+    side = math.isqrt(len(features))
+    return softmax(local.logits(features))[:, 1:].reshape(side, side, -1)
 
 
 def _cell_targets(sample: Sample, class_count: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,12 +14,11 @@ from labelfield.features.projection import Projection
 from labelfield.features.resizing import resize
 from labelfield.features.scaling import Scaling
 from labelfield.images.source import ImageSource
-from labelfield.models.mixture.grid import fit_colours
+from labelfield.models.mixture.features.grid import fit_colours
 from labelfield.runtime.records import stored_as
 from labelfield.runtime.tasks import map_tasks
 
 SIDE = 16
-_LEAST_PIXELS = 224
 _SAMPLED_IMAGES = 16
 
 
@@ -27,17 +27,22 @@ _SAMPLED_IMAGES = 16
 class TokenCells:
     scaling: Scaling
     backbone: Backbone
+    side: int = SIDE
+    least_pixels: int = 224
+    """The backbone's input has at least this side."""
 
     def describe(self, source: ImageSource, *, cache: bool) -> np.ndarray:
-        """(SIDE², D) the last layer's tokens, row by row."""
+        """(side², D) the last layer's tokens, row by row."""
         patch = self.backbone.patch
-        side = patch * max(SIDE, -(-_LEAST_PIXELS // patch))
+        side = patch * max(self.side, -(-self.least_pixels // patch))
         rgb = overview(source, (side, side), self.scaling.rgb)
 
         def compute() -> list[np.ndarray]:
-            return [_as_cells(self.backbone.feature_maps(rgb)[-1])]
+            return [_as_cells(self.backbone.feature_maps(rgb)[-1], self.side)]
 
-        return (cached(f"cells of {self.backbone.recipe}", rgb, compute) if cache else compute())[0]
+        return (
+            cached(f"{self.side} cells of {self.backbone.cache_key}", rgb, compute) if cache else compute()
+        )[0]
 
 
 @stored_as("filter_cells")
@@ -45,12 +50,19 @@ class TokenCells:
 class FilterCells:
     scaling: Scaling
     colours: Projection
+    side: int = SIDE
+    cell_pixels: int = 16
+    pyramid_levels: int = 5
+    energy_floor: float = 0.02
 
     def describe(self, source: ImageSource, *, cache: bool) -> np.ndarray:
-        """(SIDE², D) colours and texture energies, row by row. They cost too little to be worth caching."""
-        maps = filter_bank(self.colours(overview(source, (16 * SIDE, 16 * SIDE), self.scaling.apply)))
-        energies = np.hstack([_as_cells(found) for found in maps.energies + maps.textures])
-        return np.hstack([*map(_as_cells, maps.colours[::2] + maps.shapes[3:]), np.log(energies + 0.02)])
+        """(side², D) colours and texture energies, row by row. They cost too little to be worth caching."""
+        shape, as_cells = (self.side * self.cell_pixels,) * 2, partial(_as_cells, side=self.side)
+        maps = filter_bank(self.colours(overview(source, shape, self.scaling.apply)), self.pyramid_levels)
+        energies = np.hstack(list(map(as_cells, maps.energies + maps.textures)))
+        return np.hstack(
+            [*map(as_cells, maps.colours[::2] + maps.shapes[3:]), np.log(energies + self.energy_floor)]
+        )
 
 
 Cells = TokenCells | FilterCells
@@ -68,5 +80,5 @@ def fit_cells(features: str, sources: Sequence[ImageSource], scaling: Scaling) -
     return FilterCells(scaling, fit_colours(np.concatenate(list(sampled))))
 
 
-def _as_cells(values: np.ndarray) -> np.ndarray:
-    return resize(values, (SIDE, SIDE)).reshape(SIDE * SIDE, -1)
+def _as_cells(values: np.ndarray, side: int) -> np.ndarray:
+    return resize(values, (side, side)).reshape(side * side, -1)

@@ -11,16 +11,15 @@ import numpy as np
 from labelfield.regions.quadtree import Quadtree, overlap
 from labelfield.runtime.compiled import kernel
 
-_SUREST = 8
-"""Log odds are clipped to this size."""
+MOST_LOG_ODDS = 8
 _OWN_ZONE = 12
 
 
-def extent_features(maps: np.ndarray, tree: Quadtree) -> np.ndarray:
+def extent_features(maps: np.ndarray, tree: Quadtree, most_log_odds: float = MOST_LOG_ODDS) -> np.ndarray:
     """(N, C, F) features of each region and class, from (rows, columns, C) float32 probabilities."""
     regions = tree.rectangles(maps.shape)
-    clipped = maps.clip(np.exp(-_SUREST), 1 - np.exp(-_SUREST)).astype(np.float32)
-    evidence = np.log(clipped / (1 - clipped)) / _SUREST + 1
+    clipped = maps.clip(np.exp(-most_log_odds), 1 - np.exp(-most_log_odds)).astype(np.float32)
+    evidence = np.log(clipped / (1 - clipped)) / most_log_odds + 1
     touched = np.hstack([np.floor(regions[:, :2]), np.ceil(regions[:, 2:])]).astype(np.int64)
     zones = _zone_peaks(evidence, touched).reshape(len(tree), 25, -1)
 

@@ -17,8 +17,6 @@ from labelfield.models.quadtree.hierarchy import Hierarchy
 from labelfield.regions.quadtree import Quadtree
 from labelfield.runtime.records import stored_as
 
-_LEAST_PROBABILITY = 1e-4
-
 
 class Evidence(NamedTuple):
     """What the weights multiply, each (B, N, K, L)."""
@@ -39,6 +37,8 @@ class QuadtreeField:
     """(depth − 1, K, L)."""
     logarithmic: bool = True
     """Whether nodes see log P (footnote 3) or P (eq. 3)."""
+    least_probability: float = 1e-4
+    """P is raised to this before its log is taken."""
 
     @property
     def weights(self) -> np.ndarray:
@@ -52,7 +52,7 @@ class QuadtreeField:
     def evidence(self, by_class: np.ndarray) -> Evidence:
         """From the classifiers' probabilities (B, N, K, C)."""
         by_label = self.hierarchy.label_probabilities(by_class)
-        nodes = np.log(np.maximum(by_label, _LEAST_PROBABILITY)) if self.logarithmic else by_label
+        nodes = np.log(np.maximum(by_label, self.least_probability)) if self.logarithmic else by_label
         return Evidence(nodes, -np.square(by_label - by_label[:, self.tree.parents]))
 
     def potentials(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:

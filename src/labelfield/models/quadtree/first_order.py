@@ -9,7 +9,8 @@ import numpy as np
 from labelfield.annotations.dataset import Dataset, Sample
 from labelfield.errors import InputError
 from labelfield.images.source import ImageSource
-from labelfield.models.quadtree.outside import pool_outside
+from labelfield.learning.folds import deal_folds, too_rare_to_hold_out
+from labelfield.models.quadtree.external_scores import LEAST_SIDE, pool_external_scores
 from labelfield.regions.quadtree import Quadtree
 
 
@@ -34,8 +35,10 @@ class Learner(Protocol):
         """
 
 
-def score_regions(scorers: Sequence[Scorer], sample: Sample, tree: Quadtree) -> np.ndarray:
-    """(N, K, C) the probabilities of the scorers' classifiers, then of each outside model's."""
+def score_regions(
+    scorers: Sequence[Scorer], sample: Sample, tree: Quadtree, pooling_side: int = LEAST_SIDE
+) -> np.ndarray:
+    """(N, K, C) the probabilities of the scorers' classifiers, then of each external model's."""
     found = [scorer.score(sample.image, tree) for scorer in scorers]
     for scorer, values in zip(scorers, found, strict=True):
         if values.shape[:-1] != (len(tree), len(scorer.names)) or not np.all((values >= 0) & (values <= 1)):
@@ -44,7 +47,9 @@ def score_regions(scorers: Sequence[Scorer], sample: Sample, tree: Quadtree) -> 
                 f"{len(tree)} regions x {len(scorer.names)} classifiers x classes"
             )
     return np.concatenate(
-        found + [pool_outside(scores, tree) for scores in sample.external_scores], axis=1, dtype=np.float32
+        found + [pool_external_scores(scores, tree, pooling_side) for scores in sample.external_scores],
+        axis=1,
+        dtype=np.float32,
     )
 
 
@@ -67,16 +72,20 @@ def split_folds(data: Dataset, folds: int, rng: np.random.Generator) -> np.ndarr
 
     Images of a class are dealt evenly to the folds. A fold that has every image of a class keeps them.
     """
+    held = _classes_held(data)
+    rarest = np.where(held, held.sum(axis=0) + np.linspace(0, 0.5, held.shape[1]), np.inf).min(axis=1)
+    dealt = deal_folds(folds, rng.permutation(len(data)), rarest)
+    needed = too_rare_to_hold_out(held, dealt, folds, most=1 - 1e-9)
+    without = ((dealt != fold) | held[:, needed[fold]].any(axis=1) for fold in np.unique(dealt))
+    return np.stack([np.ones(len(data), bool), *without])
+
+
+def _classes_held(data: Dataset) -> np.ndarray:
+    """(images, C): whether each image has a box of each class."""
     held = np.zeros((len(data), len(data.classes)), bool)
     for index, sample in enumerate(data.samples):
         held[index, [box.label for box in sample.boxes]] = True
-    rarest = np.where(held, held.sum(axis=0) + np.linspace(0, 0.5, held.shape[1]), np.inf).min(axis=1)
-    dealt = np.argsort(np.lexsort([rng.permutation(len(data)), rarest])) % folds
-    subsets = [np.ones(len(data), bool)]
-    for fold in np.unique(dealt):
-        lost = ~held[dealt != fold].any(axis=0)
-        subsets.append((dealt != fold) | held[:, lost].any(axis=1))
-    return np.stack(subsets)
+    return held
 
 
 def strangers(subsets: np.ndarray) -> np.ndarray:

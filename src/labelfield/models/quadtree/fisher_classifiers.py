@@ -11,7 +11,7 @@ from labelfield.annotations.dataset import Dataset, Sample
 from labelfield.features.fisher import Vocabulary, fit_vocabulary
 from labelfield.features.overview import overview
 from labelfield.features.scaling import Scaling
-from labelfield.features.sift import Patches, dense_sift
+from labelfield.features.sift import USUAL_SIFT, Patches, SiftSettings, dense_sift
 from labelfield.images.source import ImageSource
 from labelfield.learning.logistic import Logistic, fit_sparse_logistic
 from labelfield.models.quadtree.first_order import choose_images
@@ -37,10 +37,13 @@ class FisherScorer:
     scaling: Scaling
     vocabulary: Vocabulary
     classifiers: tuple[Logistic, ...]
+    sift: SiftSettings = USUAL_SIFT
+    area: int = _AREA
+    widest: float = _WIDEST
     names = ("image-level", "mid-level", "patch-level")
 
     def score(self, source: ImageSource, tree: Quadtree) -> np.ndarray:
-        descriptors, patches = describe(source, self.scaling)
+        descriptors, patches = describe(source, self.scaling, self.sift, self.area, self.widest)
         assigned = self.vocabulary.assign(descriptors)
         vectors = self.vocabulary.encode_tree(assigned, tree.homes(patches, source.shape), tree.parents)
         return np.stack([classifier.probabilities(vectors) for classifier in self.classifiers], axis=1)
@@ -117,11 +120,17 @@ class FisherLearner:
         return [whole, boxed, _Examples(encode(picked[:, None] == np.arange(len(patches))), inside)]
 
 
-def describe(source: ImageSource, scaling: Scaling) -> Patches:
+def describe(
+    source: ImageSource,
+    scaling: Scaling,
+    sift: SiftSettings = USUAL_SIFT,
+    area: int = _AREA,
+    widest: float = _WIDEST,
+) -> Patches:
     """The image's SIFT descriptors, with their patches in the image's own pixels."""
     height, width, _ = source.shape
-    aspect = np.clip(width / height, 1 / _WIDEST, _WIDEST)
-    rows, columns = round((_AREA / aspect) ** 0.5), round((_AREA * aspect) ** 0.5)
+    aspect = np.clip(width / height, 1 / widest, widest)
+    rows, columns = round((area / aspect) ** 0.5), round((area * aspect) ** 0.5)
     grey = cv2.cvtColor(overview(source, (rows, columns), scaling.rgb), cv2.COLOR_RGB2GRAY)
-    descriptors, patches = dense_sift(grey / np.float32(255))
+    descriptors, patches = dense_sift(grey / np.float32(255), sift)
     return Patches(descriptors, patches * np.tile([width / columns, height / rows], 2))

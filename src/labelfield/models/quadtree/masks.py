@@ -11,9 +11,6 @@ from labelfield.images.tiles import Window
 from labelfield.models.labelling import Labeller, Labelling
 from labelfield.models.quadtree.hierarchy import Hierarchy
 
-_ELSEWHERE, _UNTAGGED = 0.1, 0.002
-"""A class's odds against the background, outside its regions and in an image that is not tagged with it."""
-
 
 def leaf_classes(labels: np.ndarray, by_class: np.ndarray, hierarchy: Hierarchy) -> np.ndarray:
     """Narrow each group in `labels`, and "multiple", to its likeliest class. The background stays 0."""
@@ -21,10 +18,12 @@ def leaf_classes(labels: np.ndarray, by_class: np.ndarray, hierarchy: Hierarchy)
     return np.where(labels > 0, likeliest, 0).astype(np.uint8)
 
 
-def top_down_cue(leaves: np.ndarray, tagged: np.ndarray, image: ImageSource) -> ImageSource:
+def top_down_cue(
+    leaves: np.ndarray, tagged: np.ndarray, image: ImageSource, elsewhere: float, untagged: float
+) -> ImageSource:
     """A prior over the background and the classes. A box holds background too, so that is never ruled out."""
     named = leaves == np.arange(1 + len(tagged))[:, None, None]
-    odds = np.where(named, 1, np.append(1, np.where(tagged, _ELSEWHERE, _UNTAGGED))[:, None, None])
+    odds = np.where(named, 1, np.append(1, np.where(tagged, elsewhere, untagged))[:, None, None])
     planes = (odds / odds.sum(axis=0)).astype(np.float32)
     return ScoreSource(image.name, lambda window: planes[:, *window.slices], planes.shape, image, len(planes))
 
@@ -49,8 +48,8 @@ class PaintedRegions(Labeller):
     def label(self, window: Window | None = None, probabilities: bool = False) -> Labelling:
         source = self.sample.image
         labels = stretch(self.leaves, source.shape, window)
-        shares = np.eye(len(self.classes), dtype=np.float32)[labels] if probabilities else None
-        return Labelling(labels, shares).without(source.missing(source.read(window), window))
+        soft = np.eye(len(self.classes), dtype=np.float32)[labels] if probabilities else None
+        return Labelling(labels, soft).without(source.missing(source.read(window), window))
 
     def rgb(self, pixels: np.ndarray) -> np.ndarray:
         return self.scaling.rgb(pixels)

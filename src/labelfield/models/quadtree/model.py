@@ -9,11 +9,11 @@ from labelfield.classes import Classes
 from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
 from labelfield.models.labelling import Labeller, Regions, check_score_count
-from labelfield.models.mixture.model import PixelModel
+from labelfield.models.mixture.model import MixtureModel
+from labelfield.models.quadtree.external_scores import LEAST_SIDE, POOLINGS
 from labelfield.models.quadtree.field import QuadtreeField
 from labelfield.models.quadtree.first_order import Scorer, score_regions
 from labelfield.models.quadtree.masks import PaintedRegions, leaf_classes, top_down_cue
-from labelfield.models.quadtree.outside import POOLINGS
 from labelfield.models.quadtree.weights import Training
 from labelfield.runtime.records import stored_as
 
@@ -26,11 +26,15 @@ class QuadtreeModel:
     scaling: Scaling
     scorers: tuple[Scorer, ...]
     score_count: int
-    """How many outside models' scores it takes."""
+    """How many external models' scores it takes."""
     field: QuadtreeField
     training: Training
-    outliner: PixelModel | None
+    outliner: MixtureModel | None
     """Without one, a mask is the finest level's regions."""
+    prior_odds: tuple[float, float] = (0.1, 0.002)
+    """A class's odds against the background outside its regions, and in an image not tagged with it."""
+    tag_threshold: float = 0.5
+    pooling_side: int = LEAST_SIDE
 
     labels_regions, labels_volumes = True, False
     reliability = None
@@ -53,7 +57,7 @@ class QuadtreeModel:
                 raise InputError(
                     f"{found.name}: has {found.shape[2]} classes, not {', '.join(self.classes.names)}"
                 )
-        return score_regions(self.scorers, sample, self.field.tree)
+        return score_regions(self.scorers, sample, self.field.tree, self.pooling_side)
 
     def decode(self, probabilities: np.ndarray) -> np.ndarray:
         """(N,) one image's labels, as indices into the hierarchy."""
@@ -68,12 +72,14 @@ class QuadtreeModel:
 
         leaves = leaf_classes(tree.grids(labels)[-1], tree.grids(by_class)[-1], hierarchy)
         # The loss lets one class speak for a region that holds several, so the labels alone may omit some.
-        tagged = np.isin(1 + np.arange(hierarchy.class_count), [*labels, *leaves.flat]) | (by_class[0] > 0.5)
+        tagged = np.isin(1 + np.arange(hierarchy.class_count), [*labels, *leaves.flat]) | (
+            by_class[0] > self.tag_threshold
+        )
         tags = [self.classes.names[1 + index] for index in np.argsort(-by_class[0]) if tagged[index]]
         regions = Regions(levels, tags)
         if self.outliner is None:
             return PaintedRegions(
                 sample=sample, classes=self.classes, regions=regions, leaves=leaves, scaling=self.scaling
             )
-        cue = top_down_cue(leaves, tagged, sample.image)
+        cue = top_down_cue(leaves, tagged, sample.image, *self.prior_odds)
         return replace(self.outliner.prepare(sample, cache), regions=regions, prior=cue)

@@ -14,8 +14,9 @@ import numpy as np
 from labelfield.annotations.dataset import Box, Dataset, Sample
 from labelfield.classes import UNLABELLED, Classes
 from labelfield.images.tiles import cut_tiles
-from labelfield.models.mixture.model import PixelModel
-from labelfield.models.mixture.recipe import Recipe
+from labelfield.models.mixture.model import MixtureModel
+from labelfield.models.mixture.settings import MixtureSettings
+from labelfield.models.mixture.training import fit_mixture
 from labelfield.models.quadtree.first_order import choose_images
 from labelfield.models.quadtree.masks import stretch
 from labelfield.runtime.progress import notices
@@ -31,20 +32,18 @@ _LEAST_BELIEF, _LEAST_SHARE = 0.15, 0.25
 
 
 def fit_outliner(
-    data: Dataset, classes: Classes, recipe: Recipe, rng: np.random.Generator
-) -> PixelModel | None:
+    data: Dataset, classes: Classes, settings: MixtureSettings, rng: np.random.Generator
+) -> MixtureModel | None:
     """A model of `classes` (the background, then the data's), or None if the boxes show no outline."""
-    from labelfield.models.mixture.training import fit_pixel_model
-
     chosen = choose_images(data, min(_IMAGES_PER_CLASS * len(classes), _MOST_IMAGES), rng)
     samples = [data.samples[index] for index in chosen]
     seeds = [seed_mask(sample) for sample in samples]
     if len(set().union(*map(np.unique, seeds)) - {UNLABELLED}) < 2:
         notices.warning("The boxes leave no background to learn outlines from, so masks will show regions")
         return None
-    draft = fit_pixel_model(with_masks(samples, seeds, classes), replace(recipe, folds=1), rng)
+    draft = fit_mixture(with_masks(samples, seeds, classes), replace(settings, folds=1), rng)
     masks = list(map_tasks(partial(_completed_mask, draft), samples, "Finding outlines"))
-    return fit_pixel_model(with_masks(samples, masks, classes), recipe, rng)
+    return fit_mixture(with_masks(samples, masks, classes), settings, rng)
 
 
 def with_masks(samples: Sequence[Sample], masks: Sequence[np.ndarray], classes: Classes) -> Dataset:
@@ -66,7 +65,7 @@ def seed_mask(sample: Sample) -> np.ndarray:
     return mask
 
 
-def _completed_mask(draft: PixelModel, sample: Sample) -> np.ndarray:
+def _completed_mask(draft: MixtureModel, sample: Sample) -> np.ndarray:
     """Give each pixel of a box to the likeliest class whose box it is in, or to the background."""
     mask, best = np.zeros(_mask_shape(sample), np.uint8), np.zeros(_mask_shape(sample), np.float32)
     probabilities = _probabilities(draft, sample)
@@ -78,7 +77,7 @@ def _completed_mask(draft: PixelModel, sample: Sample) -> np.ndarray:
     return mask
 
 
-def _probabilities(draft: PixelModel, sample: Sample) -> np.ndarray:
+def _probabilities(draft: MixtureModel, sample: Sample) -> np.ndarray:
     """The draft's class probabilities at the pixels of the sample's mask."""
     shape, step = _mask_shape(sample), _step(sample)
     found = np.zeros((*shape, len(draft.classes)), np.float32)

@@ -9,7 +9,8 @@ from labelfield.annotations.dataset import Dataset
 from labelfield.classes import Classes
 from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
-from labelfield.models.mixture.recipe import Recipe
+from labelfield.models.mixture.settings import MixtureSettings
+from labelfield.models.quadtree.external_scores import POOLINGS
 from labelfield.models.quadtree.field import unlearned_field
 from labelfield.models.quadtree.first_order import (
     Learner,
@@ -23,7 +24,6 @@ from labelfield.models.quadtree.hierarchy import BACKGROUND, Hierarchy
 from labelfield.models.quadtree.loss import classes_present
 from labelfield.models.quadtree.model import QuadtreeModel
 from labelfield.models.quadtree.outlines import fit_outliner
-from labelfield.models.quadtree.outside import POOLINGS
 from labelfield.models.quadtree.weights import Scored, WeightSettings, learn_weights
 from labelfield.regions.quadtree import Quadtree
 from labelfield.runtime.tasks import map_tasks
@@ -34,37 +34,39 @@ _MOST_SCORES = 16_000_000
 
 
 @dataclass(frozen=True)
-class QuadtreeRecipe:
+class QuadtreeSettings:
     tree: Quadtree
     hierarchy: Hierarchy
     scaling: Scaling
     learners: Sequence[Learner]
     logarithmic: bool
     weights: WeightSettings
-    outlines: Recipe | None
+    outlines: MixtureSettings | None
     """Of the superpixel model."""
 
 
 def fit_quadtree_model(
-    data: Dataset, validation: Dataset | None, recipe: QuadtreeRecipe, rng: np.random.Generator
+    data: Dataset, validation: Dataset | None, settings: QuadtreeSettings, rng: np.random.Generator
 ) -> QuadtreeModel:
     score_count = len(data.samples[0].external_scores)
     subsets = split_folds(data, _FOLDS, rng)
-    by_learner = [learner.fit(data, recipe.tree, subsets, rng) for learner in recipe.learners]
+    by_learner = [learner.fit(data, settings.tree, subsets, rng) for learner in settings.learners]
     by_subset = [tuple(scorers[index] for scorers in by_learner) for index in range(len(subsets))]
     scorers = by_subset[0]
 
     count = sum(len(scorer.names) for scorer in scorers) + len(POOLINGS) * score_count
-    field = unlearned_field(recipe.tree, recipe.hierarchy, count, logarithmic=recipe.logarithmic)
-    limit = max(_MOST_SCORES // (len(recipe.tree) * count * len(recipe.hierarchy)), _FOLDS)
+    field = unlearned_field(settings.tree, settings.hierarchy, count, logarithmic=settings.logarithmic)
+    limit = max(_MOST_SCORES // (len(settings.tree) * count * len(settings.hierarchy)), _FOLDS)
     # On the classifiers' own training images, the weights would learn to trust them too much.
-    scored = _score(data, [by_subset[index] for index in strangers(subsets)], recipe.tree, limit, rng)
-    checked = _score(validation, [scorers] * len(validation), recipe.tree, limit, rng) if validation else None
-    field, history = learn_weights(field, scored, checked, recipe.weights, rng)
+    scored = _score(data, [by_subset[index] for index in strangers(subsets)], settings.tree, limit, rng)
+    checked = (
+        _score(validation, [scorers] * len(validation), settings.tree, limit, rng) if validation else None
+    )
+    field, history = learn_weights(field, scored, checked, settings.weights, rng)
 
     classes = mask_classes(data.classes)
-    outliner = fit_outliner(data, classes, recipe.outlines, rng) if recipe.outlines else None
-    return QuadtreeModel(classes, recipe.scaling, scorers, score_count, field, history, outliner)
+    outliner = fit_outliner(data, classes, settings.outlines, rng) if settings.outlines else None
+    return QuadtreeModel(classes, settings.scaling, scorers, score_count, field, history, outliner)
 
 
 def mask_classes(box_classes: Classes) -> Classes:

@@ -1,19 +1,17 @@
 """What a pixel needs in order to choose between the superpixels around it."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from labelfield.features.filters import FilterMaps
+from labelfield.models.mixture.decoder.base import DecoderInput
 from labelfield.regions.pooling import sample
 from labelfield.runtime.compiled import kernel
 
 _AROUND = 9
-_PLACE_DECAY, _COLOUR_DECAY = np.float32(0.5), np.float32(2)
 
 
-class PixelCues(NamedTuple):
+class PixelGuide(NamedTuple):
     nodes: np.ndarray
     """(n, 9) int32: the superpixels of the grid cells around each pixel."""
     guided: np.ndarray
@@ -23,39 +21,22 @@ class PixelCues(NamedTuple):
     appearance: np.ndarray
     """(n, F): the finest filters at the pixel."""
 
-    @property
-    def cells(self) -> np.ndarray:
-        """(n,): the grid cell that each pixel lies in."""
-        return self.nodes[:, _AROUND // 2]
 
-
-@dataclass(frozen=True)
-class Detail:
-    colours: np.ndarray
-    """(H, W, C): each pixel's principal colours."""
-    grid: tuple[int, int]
-    centres: np.ndarray
-    node_colours: np.ndarray
-    maps: FilterMaps
-
-    def cells(self) -> tuple[np.ndarray, np.ndarray]:
-        """The grid row of each row of pixels, and the grid column of each column."""
-        rows, columns = (
-            ((np.arange(side) + 0.5) * (cells / side)).astype(np.intp)
-            for side, cells in zip(self.colours.shape, self.grid, strict=False)
-        )
-        return rows, columns
-
-    def at(self, rows: np.ndarray, columns: np.ndarray) -> PixelCues:
-        places = ((np.column_stack([rows, columns]) + 0.5) / self.colours.shape[:2]).astype(np.float32)
-        own = self.colours[rows, columns]
-        near, wide, shapes = (
-            sample(maps, places)
-            for maps in (self.maps.colours[1:2], self.maps.colours[2:3], self.maps.shapes[:2])
-        )
-        # Contrasts only: from absolute colours, the correction would learn the training images by heart.
-        appearance = np.hstack([own - wide, near - wide, shapes])
-        return PixelCues(*_weigh_nodes(places, own, *self.grid, self.centres, self.node_colours), appearance)
+def guide_pixels(
+    given: DecoderInput, rows: np.ndarray, columns: np.ndarray, place_decay: float, colour_decay: float
+) -> PixelGuide:
+    """The guide for some pixels of an image whose superpixels form a grid."""
+    maps, superpixels = given.maps, given.superpixels
+    assert maps is not None and superpixels.grid is not None and superpixels.colours is not None
+    places = ((np.column_stack([rows, columns]) + 0.5) / maps.colours.shape[:2]).astype(np.float32)
+    own, filters = maps.colours[rows, columns], maps.filters
+    near, wide, shapes = (
+        sample(levels, places) for levels in (filters.colours[1:2], filters.colours[2:3], filters.shapes[:2])
+    )
+    decays = np.array([place_decay, colour_decay], np.float32)
+    weights = _weigh_nodes(places, own, *superpixels.grid, superpixels.centres, superpixels.colours, decays)
+    # Contrasts only: from absolute colours, the correction would learn the training images by heart.
+    return PixelGuide(*weights, np.hstack([own - wide, near - wide, shapes]))
 
 
 @kernel
@@ -78,10 +59,11 @@ def _weigh_nodes(
     columns: int,
     centres: np.ndarray,
     node_colours: np.ndarray,
+    decays: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     nodes = np.empty((len(places), _AROUND), np.int32)
     guided, smooth = np.empty(nodes.shape, np.float32), np.empty(nodes.shape, np.float32)
-    one = np.float32(1)
+    one, place_decay, colour_decay = np.float32(1), decays[0], decays[1]
     for n in range(len(places)):
         row, column = int(places[n, 0] * rows), int(places[n, 1] * columns)
         guided_sum = smooth_sum = np.float32(0)
@@ -95,8 +77,8 @@ def _weigh_nodes(
                 unlike += (colours[n, band] - node_colours[node, band]) ** 2
             # A rational bell, which needs no exp and never underflows.
             by_place, by_colour = (
-                (one / (one + _PLACE_DECAY * apart)) ** 4,
-                (one / (one + _COLOUR_DECAY * unlike)) ** 2,
+                (one / (one + place_decay * apart)) ** 4,
+                (one / (one + colour_decay * unlike)) ** 2,
             )
             nodes[n, near], smooth[n, near], guided[n, near] = node, by_place, by_place * by_colour
             smooth_sum += by_place

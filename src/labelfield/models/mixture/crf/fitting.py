@@ -11,8 +11,9 @@ import numpy as np
 
 from labelfield.learning.adam import Adam
 from labelfield.learning.marginal_loss import marginal_loss
-from labelfield.models.mixture.attraction import Attraction, BoundaryAttraction, usual_kernels
-from labelfield.models.mixture.crf import Crf, Field, Objective
+from labelfield.models.mixture.crf.model import Crf, Field, Objective
+from labelfield.models.mixture.crf.potts import BoundaryPotts, PottsTerm, usual_kernels
+from labelfield.models.mixture.held_out import HeldOut
 from labelfield.runtime.progress import track
 from labelfield.runtime.tasks import map_tasks
 
@@ -27,7 +28,7 @@ class CrfSettings:
     inference: str = "mean_field"
     objective: Objective = marginal_loss
     exponents: tuple[float, ...] = ()
-    """Exponents of eq. 5's boundary term to choose from. With none, attractions are learned kernels."""
+    """Exponents of eq. 5's boundary term to choose from. With none, potts_terms are learned kernels."""
     steps: int = 60
     batch: int = 2
     rate: float = 0.1
@@ -36,21 +37,33 @@ class CrfSettings:
     prior: float = 3e-3
     """The precision of the prior around the starting weights, against the mean loss."""
 
+    def fit(self, held_out: Sequence[HeldOut], log_frequencies: np.ndarray, rng: np.random.Generator) -> Crf:
+        """Train a CRF for each exponent, and keep the one that labels the patches best."""
+        fields = [one.field for one in held_out]
+        typical = [
+            np.sum([edges.cues.sum(axis=1) for edges in alike], axis=0)
+            / max(sum(len(edges.pairs) for edges in alike), 1)
+            for alike in zip(*(field.edges for field in fields), strict=True)
+        ]
+        choices: list[tuple[PottsTerm, ...]] = [
+            (BoundaryPotts(one),) * len(typical) for one in self.exponents
+        ]
+        sources = fields[0].log_scores.shape[1]
+        crfs = [
+            Crf.untrained(self.inference, log_frequencies, sources, terms)
+            for terms in choices or [tuple(map(usual_kernels, typical))]
+        ]
+        if self.steps:
+            examples = list(chain.from_iterable(map_tasks(_crops, held_out)))
+            crfs = [_descend(start, examples, self, rng) for start in crfs]
+        return (
+            crfs[0]
+            if len(crfs) == 1
+            else max(crfs, key=lambda crf: sum(map_tasks(partial(_hits, crf), held_out)))
+        )
 
-def starting_crfs(
-    settings: CrfSettings, log_shares: np.ndarray, sources: int, cues: Sequence[np.ndarray]
-) -> list[Crf]:
-    """The untrained CRFs to choose from, for edge sets whose cues are typically these."""
-    choices: list[tuple[Attraction, ...]] = [
-        (BoundaryAttraction(exponent),) * len(cues) for exponent in settings.exponents
-    ]
-    return [
-        Crf.untrained(settings.inference, log_shares, sources, attractions)
-        for attractions in choices or [tuple(map(usual_kernels, cues))]
-    ]
 
-
-def fit_crf(start: Crf, examples: Sequence[Example], settings: CrfSettings, rng: np.random.Generator) -> Crf:
+def _descend(start: Crf, examples: Sequence[Example], settings: CrfSettings, rng: np.random.Generator) -> Crf:
     """Descend from `start` on the `examples`, which are small."""
     crf = deepcopy(start)
     rates = [settings.rate * rate for rate in settings.rates]
@@ -71,8 +84,15 @@ def fit_crf(start: Crf, examples: Sequence[Example], settings: CrfSettings, rng:
     return crf
 
 
-def crops(field: Field, targets: np.ndarray, centres: np.ndarray, shape: tuple[int, ...]) -> list[Example]:
-    """Cut an example into squarish pieces that make cheap steps. Pieces with no target are dropped."""
+def _hits(crf: Crf, patch: HeldOut) -> float:
+    labels = crf.apply(patch.field).argmax(axis=1)
+    return float(patch.targets[np.arange(len(labels)), labels].sum())
+
+
+def _crops(patch: HeldOut) -> list[Example]:
+    """Cut a patch into squarish pieces that make cheap steps. Pieces with no target are dropped."""
+    field, targets = patch.field, patch.targets
+    shape, centres = patch.superpixels.numbers.shape, patch.superpixels.centres
     side = (shape[0] * shape[1] * _CROP_NODES / len(targets)) ** 0.5
     rows, columns = (max(1, round(length / side)) for length in shape[:2])
     pieces = (centres[:, 0] * rows).astype(int) * columns + (centres[:, 1] * columns).astype(int)

@@ -1,4 +1,4 @@
-"""An outside model's pixel scores as two first-order classifiers: a region's mean, and its peak."""
+"""An external model's pixel scores as two first-order classifiers: a region's mean, and its peak."""
 
 import numpy as np
 
@@ -7,13 +7,13 @@ from labelfield.images.source import ImageSource
 from labelfield.regions.quadtree import Quadtree
 
 POOLINGS = ("mean", "peak")
-_LEAST_SIDE = 64
+LEAST_SIDE = 64
 """Scores are first averaged to about this many cells a side, so that one stray pixel makes no peak."""
 
 
-def pool_outside(scores: ImageSource, tree: Quadtree) -> np.ndarray:
+def pool_external_scores(scores: ImageSource, tree: Quadtree, least_side: int) -> np.ndarray:
     """(N, 2, C) from probabilities whose bands are the background, then the classes."""
-    side = int(tree.sides[-1] * -(-_LEAST_SIDE // tree.sides[-1]))
+    side = int(tree.sides[-1] * -(-least_side // tree.sides[-1]))
     cells = overview(scores, (side, side), lambda probabilities: probabilities[..., 1:])
     levels = []
     for count in tree.sides:

@@ -1,4 +1,4 @@
-"""A first look at the training masks: where the labels are, how many, and how fine."""
+"""Where the training labels are, how many there are of each class, and how fine their shapes are."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ class Patch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Survey:
+class LabelStatistics:
     patches: tuple[Patch, ...]
     counts: np.ndarray
     """(patches, L): the labelled pixels of each class."""
@@ -74,7 +74,7 @@ class Survey:
 
     @property
     def is_scribbled(self) -> bool:
-        """Whether the labels are strokes, which say nothing of outlines or of the classes' true shares."""
+        """Whether the labels are strokes, which say nothing of outlines or of class frequencies."""
         covered = self.counts.sum() / sum(np.prod(patch.tile.core.shape) for patch in self.patches)
         return bool(covered < 0.25 and self.meetings < 0.25)
 
@@ -83,7 +83,7 @@ class Survey:
         return self.patches[:: -(-len(self.patches) // count)]
 
 
-def take_survey(dataset: Dataset, side: int, margin: int = 0) -> Survey:
+def count_labels_by_tile(dataset: Dataset, side: int, margin: int = 0) -> LabelStatistics:
     """Find the labelled tiles, with cores of at most `side` pixels a side. No image is read."""
     patches = [
         Patch(sample, tile)
@@ -99,7 +99,7 @@ def take_survey(dataset: Dataset, side: int, margin: int = 0) -> Survey:
     labelled = np.flatnonzero(tallies[:, 0].any(axis=1))
     _, perimeters, meetings = tallies.sum(axis=0)
     kept = tuple(patches[index] for index in labelled)
-    return Survey(kept, tallies[labelled, 0], perimeters, meetings.sum() / max(perimeters.sum(), 1))
+    return LabelStatistics(kept, tallies[labelled, 0], perimeters, meetings.sum() / max(perimeters.sum(), 1))
 
 
 def _tally(class_count: int, patch: Patch) -> np.ndarray:

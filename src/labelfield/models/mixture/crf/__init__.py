@@ -1,0 +1,1 @@
+"""Stage 3: marginals that agree along the graph's edges."""

@@ -1,0 +1,28 @@
+"""Everything that sets one mixture apart from another. A preset is one of these."""
+
+# ruff: noqa: RUF009  # The defaults are frozen.
+
+from dataclasses import dataclass
+
+from labelfield.models.mixture.crf.fitting import CrfSettings
+from labelfield.models.mixture.decoder.base import DecoderSettings
+from labelfield.models.mixture.decoder.blend_fitting import BlendSettings
+from labelfield.models.mixture.features.graph import ExtractorSettings
+from labelfield.models.mixture.features.grid import GridSettings
+from labelfield.models.mixture.unary.fitting import UnarySettings
+
+
+@dataclass(frozen=True)
+class MixtureSettings:
+    extractor: ExtractorSettings = GridSettings()
+    unary: UnarySettings = UnarySettings()
+    crf: CrfSettings | None = CrfSettings()
+    """None passes the classifiers' scores straight to the decoder."""
+    decoder: DecoderSettings = BlendSettings()
+    balance: float = 0.35
+    """A class's pixels weigh its frequency to the power of minus this, so that rare classes survive."""
+    mirror: bool = True
+    """Whether a small training set is also learned from in mirror image."""
+    folds: int = 4
+    """With one fold nothing is held out: the CRF keeps its starting weights, and there is no estimate."""
+    rgb_bands: tuple[int, ...] | None = None
