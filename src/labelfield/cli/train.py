@@ -82,7 +82,7 @@ def train(
     parameters = {name: value for name, value in given.items() if value is not None}
     with workers(jobs, scheduler):
         dataset = load_dataset(data, **({"kind": "boxes"} if preset == "mcauley2009" else {}) | reading)
-        if dataset.kind == "masks":
+        if dataset.kind != "boxes":
             from labelfield.estimators.segmenter import Segmenter
 
             estimator = _configured(Segmenter(), parameters, dataset).fit(dataset, scores=scores)

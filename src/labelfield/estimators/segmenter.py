@@ -61,9 +61,9 @@ class Segmenter(Estimator):
 
         settings = self._settings(has_scores=scores is not None)
         with workers():
-            dataset = as_dataset(images, masks, kind="masks", classes=classes)
+            dataset = as_dataset(images, masks, classes=classes)
             dataset = with_scores(dataset, scores, len(dataset.classes))
-            self.model_ = fit_mixture(dataset, settings, np.random.default_rng(self.seed))
+            self.model_ = fit_mixture(dataset.planes(), settings, np.random.default_rng(self.seed))
         return self
 
     @property
@@ -93,7 +93,7 @@ class Segmenter(Estimator):
         from labelfield.annotations.loading import as_dataset
 
         with workers():
-            dataset = as_dataset(images, masks, kind="masks", classes=self.model_.classes)
+            dataset = as_dataset(images, masks, classes=self.model_.classes)
             return evaluate_pixels(self.model_, with_scores(dataset, scores, len(self.classes_)))
 
     def score(self, images: Any, masks: Any = None, *, scores: Any = None) -> float:

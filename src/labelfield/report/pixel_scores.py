@@ -48,8 +48,8 @@ class Example(NamedTuple):
 def write(path: Path, title: str, segmenter: Segmenter, dataset: Dataset, scores: Any = None) -> Evaluation:
     """Do `segmenter.evaluate`, and write a page on it too."""
     model = segmenter.model_
-    dataset = as_dataset(dataset, kind="masks", classes=model.classes)
-    dataset = with_scores(dataset, scores, len(model.classes))
+    dataset = as_dataset(dataset, classes=model.classes)
+    dataset = with_scores(dataset, scores, len(model.classes)).planes()
     evaluation = evaluate_pixels(model, dataset)
     accuracies = np.array(evaluation.image_accuracies)
 
