@@ -1,6 +1,7 @@
-"""The dock widget. Any change starts a short timer, after which the prediction catches up."""
+"""The dock widget. Any change starts a short timer, after which the prediction is updated."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,10 @@ from qtpy.QtWidgets import QFileDialog
 
 from labelfield import InputError, Segmenter, label_files, load, load_dataset
 from labelfield.annotations.dataset import Dataset
-from labelfield.napari.canvas import PLACEMENT, Canvas, Group
 from labelfield.napari.controls import Controls
-from labelfield.napari.lesson import Lesson, Trained, View, look
-from labelfield.napari.runner import Job, Runner
+from labelfield.napari.layers import PLACEMENT, BandLayers, PluginLayers
+from labelfield.napari.runner import BackgroundJob, Runner
+from labelfield.napari.training_set import SlicePrediction, TrainedModel, TrainingSet, predict_slice
 from labelfield.pipeline.batch import BatchReport
 
 _SETTLE_MS = 30
@@ -25,16 +26,16 @@ _MOST_OPENED_IMAGES = 50
 class Panel(Controls):
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__()
-        self.canvas, self.runner = Canvas(napari_viewer), Runner()
-        self.trained: Trained | None = None
+        self.layers, self.runner = PluginLayers(napari_viewer), Runner()
+        self.trained: TrainedModel | None = None
         """The model whose labels are shown. It changes only together with them."""
-        self._view: View | None = None
-        self._arranged: tuple[Group, list[Group]] = ((), [])
-        self._update: Job | None = None
-        self._owes_training = False
-        """Train was pressed, and stays due if a later change restarts the update."""
-        self._catch_up = self._timer(self._respond)
-        self._relist = self._timer(lambda: self.images.offer(self.canvas.images()))
+        self._prediction: SlicePrediction | None = None
+        self._arranged: tuple[BandLayers, list[BandLayers]] = ((), [])
+        self._update: BackgroundJob | None = None
+        self._training_requested = False
+        """Whether Train was pressed. It stays set if a later change restarts the update."""
+        self._update_timer = self._timer(self._start_update)
+        self._relist_timer = self._timer(lambda: self.images.offer(self.layers.images()))
 
         self.runner.progressed.connect(self.show_progress)
         self.runner.busy_changed.connect(self.show_busy)
@@ -43,8 +44,8 @@ class Panel(Controls):
         QCoreApplication.instance().aboutToQuit.connect(self.runner.cancel)
         self.images.changed.connect(self._arrange)
         self.classes.changed.connect(self._recolour)
-        self.classes.currentRowChanged.connect(self._take_brush)
-        self.classes.itemClicked.connect(self._take_brush)
+        self.classes.currentRowChanged.connect(self._select_brush)
+        self.classes.itemClicked.connect(self._select_brush)
         for signal in (self.features.activated, self.thorough.toggled, self.live.toggled):
             signal.connect(self._changed)
         for button, action in {
@@ -64,19 +65,19 @@ class Panel(Controls):
         napari_viewer.dims.events.point.connect(self._changed)
         self._recolour()
         self.classes.grow_to(self._highest_label())
-        self.images.offer(self.canvas.images())
+        self.images.offer(self.layers.images())
 
     @property
     def settled(self) -> bool:
         """Whether every change has been acted on."""
-        return not (self.runner.busy or self._catch_up.isActive() or self._relist.isActive())
+        return not (self.runner.busy or self._update_timer.isActive() or self._relist_timer.isActive())
 
     def changeEvent(self, event: QEvent) -> None:
         # napari closes a dock by orphaning its widget, which would go on training unseen.
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self.canvas.viewer.layers.events.disconnect(self._on_layer_event)
-            self.canvas.viewer.dims.events.point.disconnect(self._changed)
-            self._relist.stop()
+            self.layers.viewer.layers.events.disconnect(self._on_layer_event)
+            self.layers.viewer.dims.events.point.disconnect(self._changed)
+            self._relist_timer.stop()
             self._cancel()
         super().changeEvent(event)
 
@@ -86,16 +87,16 @@ class Panel(Controls):
         return timer
 
     def _changed(self, *_: object) -> None:
-        self._catch_up.start()
+        self._update_timer.start()
 
     def _on_layer_event(self, event: Event) -> None:
         """The layer list passes on its layers' events too."""
         layer, chosen = event.sources[0], self._arranged[0]
         if event.type in ("inserted", "removed", "name"):
-            self._relist.start()
+            self._relist_timer.start()
         elif event.type in PLACEMENT and layer in chosen[:1]:
-            self.canvas.follow(layer)
-        elif layer in self.canvas.all_strokes():
+            self.layers.follow(layer)
+        elif layer in self.layers.all_strokes():
             if event.type == "paint":
                 self.classes.grow_to(layer.selected_label)
             elif event.type == "selected_label" and 0 < layer.selected_label <= self.classes.count():
@@ -103,72 +104,76 @@ class Panel(Controls):
             # Undo and redo have no event of their own, but redraw the layer.
             if event.type in ("paint", "set_data"):
                 self._changed()
-        elif event.type == "data" and layer in self.canvas.images():
-            self._view = None
+        elif event.type == "data" and layer in self.layers.images():
+            self._prediction = None
             self._changed()
 
     def _arrange(self) -> None:
         arrangement = self.images.chosen(), self.images.groups()
         if arrangement != self._arranged:
-            self._arranged, self._view = arrangement, None
-            self._drop_update()
-            self.canvas.bring_forward(*arrangement)
-            self._take_brush()
+            self._arranged, self._prediction = arrangement, None
+            self._cancel_update()
+            self.layers.bring_forward(*arrangement)
+            self._select_brush()
         self._changed()
 
     def _recolour(self) -> None:
-        self.canvas.recolour(self.classes.colours())
+        self.layers.recolour(self.classes.colours())
         self._changed()
 
-    def _take_brush(self) -> None:
+    def _select_brush(self) -> None:
         if chosen := self.images.chosen():
-            self.canvas.take_brush(chosen[0], self.classes.currentRow())
+            self.layers.select_brush(chosen[0], self.classes.currentRow())
 
-    def _lesson(self) -> Lesson:
+    def _training_set(self) -> TrainingSet:
         self.images.check()
-        pictures = tuple(map(self.canvas.picture, self.images.groups()))
-        return Lesson(pictures, self.classes.names(), self.features.currentData(), self.thorough.isChecked())
+        images = tuple(map(self.layers.painted_image, self.images.groups()))
+        return TrainingSet(
+            images, self.classes.names(), self.features.currentData(), self.thorough.isChecked()
+        )
 
     def _train(self) -> None:
-        self._owes_training = True
-        self._respond()
+        self._training_requested = True
+        self._start_update()
 
-    def _respond(self) -> None:
+    def _start_update(self) -> None:
         """Train if that is due, and label the slice in view. What has not changed is not redone."""
-        self._drop_update()
-        lesson, image = self._lesson(), self.images.chosen()[0]
-        picture, position = lesson.pictures[self.images.in_view.currentIndex()], self.canvas.position(image)
-        train, earlier, shown = self._owes_training or self.live.isChecked(), self.trained, self._view
+        self._cancel_update()
+        training_set, image = self._training_set(), self.images.chosen()[0]
+        painted = training_set.images[self.images.in_view.currentIndex()]
+        position = self.layers.position(image)
+        train = self._training_requested or self.live.isChecked()
+        earlier, shown = self.trained, self._prediction
 
-        def work() -> View:
-            trained = earlier if earlier and not train else lesson.train(earlier)
+        def work() -> SlicePrediction:
+            trained = earlier if earlier and not train else training_set.train(earlier)
             if shown and shown.trained is trained and shown.position == position:
                 return shown
-            return look(trained, picture, position)
+            return predict_slice(trained, painted, position)
 
         if train or earlier:
-            self._update = self.runner.start(work, lambda view: self._show(view, image))
+            self._update = self.runner.start(work, partial(self._show, image))
 
-    def _show(self, view: View, image: Image) -> None:
-        self._owes_training = False
-        if image in self.canvas.images():
-            if view is not self._view or not self.canvas.result("prediction"):
-                self.canvas.show(view, image)
-            self.trained, self._view = view.trained, view
-            self.show_model(view.trained.segmenter)
+    def _show(self, image: Image, prediction: SlicePrediction) -> None:
+        self._training_requested = False
+        if image in self.layers.images():
+            if prediction is not self._prediction or not self.layers.result("prediction"):
+                self.layers.show(prediction, image)
+            self.trained, self._prediction = prediction.trained, prediction
+            self.show_model(prediction.trained.segmenter)
 
-    def _drop_update(self) -> None:
+    def _cancel_update(self) -> None:
         if self._update is not None:
             self._update.cancelled = True
 
     def _cancel(self) -> None:
-        self._owes_training = False
-        self._catch_up.stop()
+        self._training_requested = False
+        self._update_timer.stop()
         self.runner.cancel()
         self.say("Cancelled.")
 
     def _highest_label(self) -> int:
-        return max((int(layer.data.max()) for layer in self.canvas.all_strokes()), default=0)
+        return max((int(layer.data.max()) for layer in self.layers.all_strokes()), default=0)
 
     def _add_class(self) -> None:
         self.classes.grow_to(self.classes.count() + 1)
@@ -181,7 +186,7 @@ class Panel(Controls):
         if self._highest_label() > len(kept):
             raise InputError(f"Erase the strokes of {last!r} first.")
         self.classes.set_names(kept)
-        self._take_brush()
+        self._select_brush()
 
     def _adopt_classes(self, names: tuple[str, ...], path: Path) -> None:
         painted = self.classes.names()[: self._highest_label()]
@@ -208,17 +213,17 @@ class Panel(Controls):
             raise InputError(f"{path}: was trained on boxes or with --scores; run it with labelfield predict")
         self._adopt_classes(segmenter.classes_, Path(path))
         self.live.setChecked(False)
-        self._drop_update()
-        self.canvas.remove_results()
-        self.trained, self._owes_training = Trained(segmenter), False
+        self._cancel_update()
+        self.layers.remove_results()
+        self.trained, self._training_requested = TrainedModel(segmenter), False
         self.show_model(segmenter)
         self._changed()
 
     def _save_strokes(self) -> None:
-        lesson = self._lesson()
+        training_set = self._training_set()
         if path := QFileDialog.getSaveFileName(self, "Name a new folder for the strokes", "strokes")[0]:
             self.runner.start(
-                lambda: lesson.save(Path(path)),
+                lambda: training_set.save(Path(path)),
                 lambda count: self.say(f"Saved {count} image(s) with their strokes in {path}."),
             )
 
@@ -233,9 +238,9 @@ class Panel(Controls):
             dataset, arrays = found
             self._adopt_classes(dataset.classes.names, Path(path))
             stems = [sample.stem for sample in dataset.samples]
-            groups = [self.canvas.add_painted(stem, *pair) for stem, pair in zip(stems, arrays, strict=True)]
+            groups = [self.layers.add_painted(stem, *pair) for stem, pair in zip(stems, arrays, strict=True)]
             self.images.per_image.setValue(len(groups[0]))
-            self.images.offer(self.canvas.images(), [layer for group in groups for layer in group])
+            self.images.offer(self.layers.images(), [layer for group in groups for layer in group])
 
         if path := QFileDialog.getExistingDirectory(self, "Open a folder of images and strokes"):
             self.runner.start(read, lambda found: self.guarded(lambda: add(found))())

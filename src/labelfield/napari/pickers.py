@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QComboBox, QFormLayout, QGroupBox, QListWidget, QList
 
 from labelfield import InputError
 from labelfield.classes import MAX_CLASSES, Classes
-from labelfield.napari.canvas import Group
+from labelfield.napari.layers import BandLayers
 from labelfield.outputs.palette import class_colours
 
 _CHECKED, _UNCHECKED = Qt.CheckState.Checked, Qt.CheckState.Unchecked
@@ -51,11 +51,11 @@ class ImagePicker(QGroupBox):
             self.ticks.addItem(item)
         self._regroup()
 
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[BandLayers]:
         """The whole images among the ticked layers."""
         return list(zip(*[iter(self._ticked())] * self.per_image.value(), strict=False))
 
-    def chosen(self) -> Group:
+    def chosen(self) -> BandLayers:
         return groups[self.in_view.currentIndex()] if (groups := self.groups()) else ()
 
     def check(self) -> None:

@@ -12,7 +12,7 @@ from labelfield.runtime.progress import watching
 
 
 @dataclass(eq=False)
-class Job:
+class BackgroundJob:
     on_result: Callable[[Any], None]
     cancelled: bool = False
     """Once this is set, the work stops at its next step and its result is dropped."""
@@ -22,21 +22,21 @@ class Runner(QObject):
     progressed = Signal(str, int, int)
     failed = Signal(Exception)
     busy_changed = Signal(bool)
-    _finished = Signal(Job, Future)
+    _finished = Signal(BackgroundJob, Future)
 
     def __init__(self) -> None:
         super().__init__()
         self._thread = ThreadPoolExecutor(1, "labelfield")
-        self._jobs: set[Job] = set()
+        self._jobs: set[BackgroundJob] = set()
         self._finished.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     @property
     def busy(self) -> bool:
         return bool(self._jobs)
 
-    def start(self, work: Callable[[], Any], on_result: Callable[[Any], None]) -> Job:
+    def start(self, work: Callable[[], Any], on_result: Callable[[Any], None]) -> BackgroundJob:
         """Queue `work`. Its result goes to `on_result` on the GUI thread, and its error to `failed`."""
-        job = Job(on_result)
+        job = BackgroundJob(on_result)
         self._jobs.add(job)
         self.busy_changed.emit(True)
         self._thread.submit(self._run, job, work).add_done_callback(partial(self._finished.emit, job))
@@ -46,7 +46,7 @@ class Runner(QObject):
         for job in self._jobs:
             job.cancelled = True
 
-    def _run(self, job: Job, work: Callable[[], Any]) -> Any:
+    def _run(self, job: BackgroundJob, work: Callable[[], Any]) -> Any:
         def report(stage: str, done: int, total: int) -> None:
             if job.cancelled:
                 raise CancelledError
@@ -56,7 +56,7 @@ class Runner(QObject):
         with watching(report):
             return work()
 
-    def _deliver(self, job: Job, future: Future[Any]) -> None:
+    def _deliver(self, job: BackgroundJob, future: Future[Any]) -> None:
         self._jobs.remove(job)
         self.busy_changed.emit(self.busy)
         if job.cancelled:

@@ -19,7 +19,7 @@ Position = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
+class PaintedImage:
     """An image, or a stack of them, with what is painted on it."""
 
     name: str
@@ -28,27 +28,27 @@ class Picture:
     strokes: np.ndarray
     """Uint8: 0 where unpainted, or else one more than the class."""
 
-    def image(self, position: Position) -> ArraySource:
+    def source(self, position: Position) -> ArraySource:
         bands = np.dstack([np.atleast_3d(np.asarray(layer[position]))[..., :3] for layer in self.layers])
         return ArraySource(bands, "_".join([self.name, *map(str, position)]))
 
     def mask(self, position: Position) -> np.ndarray:
         return self.strokes[position] - np.uint8(1)  # Unpainted wraps round to UNLABELLED.
 
-    def painted(self) -> list[Position]:
+    def painted_slices(self) -> list[Position]:
         return [tuple(position) for position in np.argwhere(self.strokes.any(axis=(-2, -1))).tolist()]
 
 
-class Trained(NamedTuple):
+class TrainedModel(NamedTuple):
     segmenter: Segmenter
     digest: bytes | None = None
-    """Of all that it was trained on; None for a model from a file."""
+    """The SHA-256 of its training set; None for a model from a file."""
 
 
-class View(NamedTuple):
+class SlicePrediction(NamedTuple):
     """A model's labels for one slice, as napari shows them."""
 
-    trained: Trained
+    trained: TrainedModel
     position: Position
     labels: np.ndarray
     """0 where the image holds no measurement, or else one more than the class."""
@@ -56,25 +56,25 @@ class View(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """Everything that the user has given to learn from."""
+class TrainingSet:
+    """The ticked images with their strokes, and the settings to train with."""
 
-    pictures: tuple[Picture, ...]
+    images: tuple[PaintedImage, ...]
     classes: tuple[str, ...]
     features: str = "pretrained"
     validate: bool = False
 
-    def train(self, earlier: Trained | None = None) -> Trained:
+    def train(self, earlier: TrainedModel | None = None) -> TrainedModel:
         """A model of the strokes as they are now; the `earlier` one if they have not changed."""
-        # Unpainted pictures take part, so that a first stroke on one does not change the intensity scaling.
-        images, masks = self._examples(with_unpainted=True)
+        # Unpainted images take part, so that a first stroke on one does not change the intensity scaling.
+        sources, masks = self._examples(with_unpainted=True)
         digest = hashlib.sha256(repr((self.classes, self.features, self.validate)).encode())
-        for array in (*(image.read() for image in images), *masks):
+        for array in (*(source.read() for source in sources), *masks):
             digest.update(np.ascontiguousarray(array).data)
         if earlier is not None and earlier.digest == digest.digest():
             return earlier
         segmenter = Segmenter(features=self.features, validate=self.validate)
-        return Trained(segmenter.fit(images, masks, classes=self.classes), digest.digest())
+        return TrainedModel(segmenter.fit(sources, masks, classes=self.classes), digest.digest())
 
     def save(self, folder: Path) -> int:
         """Write the painted images and their masks as a data set. Return how many there are."""
@@ -86,17 +86,17 @@ class Lesson:
         return len(dataset)
 
     def _examples(self, with_unpainted: bool) -> tuple[list[ArraySource], list[np.ndarray]]:
-        painted = [picture.painted() for picture in self.pictures]
+        painted = [image.painted_slices() for image in self.images]
         if not any(painted):
             raise InputError("Paint a few strokes for each of two or more classes.")
         slices = [
-            (picture, position)
-            for picture, positions in zip(self.pictures, painted, strict=True)
-            for position in positions or [(0,) * (picture.strokes.ndim - 2)] * with_unpainted
+            (image, position)
+            for image, positions in zip(self.images, painted, strict=True)
+            for position in positions or [(0,) * (image.strokes.ndim - 2)] * with_unpainted
         ]
-        return [picture.image(at) for picture, at in slices], [picture.mask(at) for picture, at in slices]
+        return [image.source(at) for image, at in slices], [image.mask(at) for image, at in slices]
 
 
-def look(trained: Trained, picture: Picture, position: Position) -> View:
-    labelling = trained.segmenter.label(picture.image(position), cache=True)
-    return View(trained, position, labelling.labels + np.uint8(1), labelling.uncertainty())
+def predict_slice(trained: TrainedModel, image: PaintedImage, position: Position) -> SlicePrediction:
+    labelling = trained.segmenter.label(image.source(position), cache=True)
+    return SlicePrediction(trained, position, labelling.labels + np.uint8(1), labelling.uncertainty())
