@@ -70,7 +70,7 @@ def time_plugin(cache):
         before = panel.trained
         paint(strokes, *stroke)
         wall, cpu = time.perf_counter(), time.process_time()
-        wait_until(lambda: panel.settled)
+        wait_until(lambda before=before: panel.trained is not before or panel.settled)
         seconds.append(time.perf_counter() - wall)
         assert panel.trained is not before, panel.status.text()
         print(f"update: {seconds[-1]:.2f} s, {time.process_time() - cpu:.2f} s of CPU", flush=True)
@@ -96,6 +96,7 @@ def main():
     parser.add_argument("--alone", action="store_true", help="leave out the peer")
     alone = parser.parse_args().alone
     os.environ["LABELFIELD_CACHE"] = str(cache := scratch_folder())
+    os.environ["XDG_DATA_HOME"] = str(scratch_folder())  # Where the plugin copies strokes, on Linux.
     strokes, ours = time_plugin(cache)
     print(f"median update: {ours:.2f} s")
     if not alone:

@@ -36,9 +36,10 @@ def viewer(tmp_path_factory):
 
 
 @pytest.fixture
-def panel(viewer, monkeypatch):
+def panel(viewer, monkeypatch, tmp_path):
     """The plugin, opened as from the Plugins menu. An error in any Qt slot fails the test."""
     errors = []
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user data"))
     monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: errors.append(error))
     _, panel = viewer.window.add_plugin_dock_widget("labelfield", "Paint and train")
     panel.features.setCurrentIndex(panel.features.findData("filters"))

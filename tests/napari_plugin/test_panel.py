@@ -8,6 +8,7 @@ import pytest
 import tifffile
 from PIL import Image
 from qtpy.QtCore import QPoint, Qt
+from qtpy.QtGui import QOpenGLContext
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QFileDialog, QOpenGLWidget
 
@@ -245,3 +246,97 @@ def test_a_reopened_panel_finds_the_strokes(viewer, panel, painted):
     painted.paint((5, 5), 1)
     assert panel.settled and not second.settled
     viewer.window.remove_dock_widget(second)
+
+
+@pytest.mark.parametrize("name", ["a/b", "a/b strokes", "prediction"])
+def test_a_layer_is_freed_in_the_canvas_s_own_context(viewer, panel, painted, name):
+    """In any other, napari dies at its next draw."""
+    [canvas] = viewer.window._qt_window.findChildren(QOpenGLWidget)
+    contexts = []
+    noting = viewer.layers.events.removed.connect(lambda _: contexts.append(QOpenGLContext.currentContext()))
+    viewer.layers.selection.active = viewer.layers[name]
+    QTest.qWait(50)
+    canvas.doneCurrent()
+    viewer.layers.remove_selected()
+    settle(panel)
+    viewer.layers.events.removed.disconnect(noting)
+    assert set(contexts) == {canvas.context()}
+    assert viewer.screenshot(flash=False).size and "a/b strokes" in viewer.layers
+
+
+def start_afresh(viewer, panel, pixels):
+    viewer.layers.clear()
+    panel.classes.set_names(["class 1", "class 2"])
+    viewer.add_image(pixels, name="again")
+    settle(panel)
+    return viewer.layers["again strokes"]
+
+
+@pytest.mark.parametrize("position", [(), (2,)], ids=["image", "stack"])
+def test_strokes_are_on_disk_at_once_and_are_offered_for_the_same_pixels(viewer, panel, tmp_path, position):
+    pixels = np.stack([halves()] * 3) if position else halves()
+    first = start_afresh(viewer, panel, pixels)
+    paint_halves(panel, first, position)
+    panel.classes.set_names(["left", NASTY])
+    settle(panel)
+    # Only what is on disk now would outlast a crash.
+    [copy] = tmp_path.rglob("*.npz")
+    content = copy.read_bytes()
+
+    start_afresh(viewer, panel, pixels // 2)
+    assert panel.autosave.isHidden()
+    second = start_afresh(viewer, panel, pixels)
+    assert not panel.autosave.isHidden() and not second.data.any() and copy.read_bytes() == content
+    press(panel, panel.autosave.restore_button)
+    assert np.array_equal(second.data, first.data) and panel.classes.names() == ("left", NASTY)
+    assert panel.autosave.isHidden() and viewer.layers["prediction"].data.any()
+    assert len(list(tmp_path.rglob("*.npz"))) == 1
+
+
+def test_new_strokes_neither_replace_earlier_ones_nor_are_covered_by_them(viewer, panel, painted, tmp_path):
+    [copy] = tmp_path.rglob("*.npz")
+    copy.with_name("cut short.npz").write_bytes(copy.read_bytes()[:99])
+    second = start_afresh(viewer, panel, halves())
+    second.paint((10, 2), 2)
+    settle(panel)
+    expected = np.where(second.data, second.data, painted.data)
+    press(panel, panel.autosave.restore_button)
+    assert painted.data[10, 2] == 1 and np.array_equal(second.data, expected)
+
+    start_afresh(viewer, panel, halves())
+    press(panel, panel.autosave.discard_button)
+    assert not start_afresh(viewer, panel, halves()).data.any() and panel.autosave.isHidden()
+
+
+@pytest.mark.parametrize(
+    ("fourth", "tag", "bands"),
+    [
+        ((500, 9000), "unspecified", 4),
+        ((500, 9000), "unassalpha", 4),
+        (None, "unassalpha", 3),
+        (None, "unspecified", 4),
+    ],
+)
+def test_a_fourth_band_is_read_as_predict_reads_it(viewer, panel, tmp_path, fourth, tag, bands):
+    pixels = halves((900, 900, 900, 0), (2000, 900, 900, 0), np.uint16)
+    pixels[..., 3] = np.take(fourth, TRUTH) if fourth else 65535
+    tifffile.imwrite(tmp_path / "four.tif", pixels, photometric="rgb", extrasamples=[tag])
+    [layer] = viewer.open(tmp_path / "four.tif", plugin="napari")
+    settle(panel)
+    paint_halves(panel, viewer.layers["four strokes"])
+    segmenter = panel.trained.segmenter
+    assert layer.rgb and segmenter.model_.bands == bands
+    assert np.array_equal(segmenter.predict(tmp_path / "four.tif") + 1, viewer.layers["prediction"].data)
+
+
+def test_a_layer_has_its_file_s_nodata_until_it_is_edited(viewer, panel, tmp_path):
+    grey = halves((60,), (180,))
+    grey[:4] = 0
+    tifffile.imwrite(tmp_path / "cut.tif", grey, extratags=[(42113, "s", 0, "0")])
+    [layer] = viewer.open(tmp_path / "cut.tif", plugin="napari")
+    settle(panel)
+    paint_halves(panel, viewer.layers["cut strokes"])
+    assert np.array_equal(viewer.layers["prediction"].data == 0, grey == 0)
+    layer.data = halves((180,), (60,))
+    settle(panel)
+    assert viewer.layers["prediction"].data.all()

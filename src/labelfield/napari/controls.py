@@ -17,6 +17,7 @@ from qtpy.QtWidgets import (
 )
 
 from labelfield import InputError, Segmenter
+from labelfield.napari.autosave import Autosave
 from labelfield.napari.pickers import ClassList, ImagePicker
 
 _HINT = "White marks doubt. Paint there, and wherever the prediction is wrong."
@@ -26,6 +27,7 @@ class Controls(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.images, self.classes = ImagePicker(), ClassList()
+        self.autosave = Autosave(self.classes.names)
         self.add_button, self.remove_button = QPushButton("Add"), QPushButton("Remove last")
 
         self.features = QComboBox()
@@ -52,6 +54,7 @@ class Controls(QWidget):
 
         column = QVBoxLayout(self)
         column.addWidget(self.images)
+        column.addWidget(self.autosave)
         column.addWidget(_box("Classes", [self.classes], [self.add_button, self.remove_button]), stretch=1)
         column.addWidget(
             _box(

@@ -15,6 +15,7 @@ from labelfield import InputError, Segmenter, label_files, load, load_dataset
 from labelfield.annotations.dataset import Dataset
 from labelfield.napari.controls import Controls
 from labelfield.napari.layers import PLACEMENT, BandLayers, PluginLayers
+from labelfield.napari.opengl import make_removal_safe
 from labelfield.napari.runner import BackgroundJob, Runner
 from labelfield.napari.training_set import SlicePrediction, TrainedModel, TrainingSet, predict_slice
 from labelfield.pipeline.batch import BatchReport
@@ -32,6 +33,7 @@ class Panel(Controls):
         self._prediction: SlicePrediction | None = None
         self._arranged: tuple[BandLayers, list[BandLayers]] = ((), [])
         self._update: BackgroundJob | None = None
+        self._was_shown = False
         self._training_requested = False
         """Whether Train was pressed. It stays set if a later change restarts the update."""
         self._update_timer = self._timer(self._start_update)
@@ -40,10 +42,12 @@ class Panel(Controls):
         self.runner.progressed.connect(self.show_progress)
         self.runner.busy_changed.connect(self.show_busy)
         self.runner.failed.connect(self.show_error)
+        self.autosave.runner.failed.connect(self.show_error)
         self.destroyed.connect(self.runner.cancel)
         QCoreApplication.instance().aboutToQuit.connect(self.runner.cancel)
+        QCoreApplication.instance().aboutToQuit.connect(self.autosave.flush)
         self.images.changed.connect(self._arrange)
-        self.classes.changed.connect(self._recolour)
+        self.classes.changed.connect(self._on_classes_changed)
         self.classes.currentRowChanged.connect(self._select_brush)
         self.classes.itemClicked.connect(self._select_brush)
         for signal in (self.features.activated, self.thorough.toggled, self.live.toggled):
@@ -51,6 +55,8 @@ class Panel(Controls):
         for button, action in {
             self.add_button: self._add_class,
             self.remove_button: self._remove_class,
+            self.autosave.restore_button: lambda: self.autosave.restore(self._adopt_classes),
+            self.autosave.discard_button: self.autosave.discard,
             self.train_button: self._train,
             self.cancel_button: self._cancel,
             self.save_model_button: self._save_model,
@@ -63,14 +69,21 @@ class Panel(Controls):
 
         napari_viewer.layers.events.connect(self._on_layer_event)
         napari_viewer.dims.events.point.connect(self._changed)
-        self._recolour()
+        self._on_classes_changed()
         self.classes.grow_to(self._highest_label())
         self.images.offer(self.layers.images())
 
     @property
     def settled(self) -> bool:
         """Whether every change has been acted on."""
-        return not (self.runner.busy or self._update_timer.isActive() or self._relist_timer.isActive())
+        waiting = self._update_timer.isActive() or self._relist_timer.isActive()
+        return not (waiting or self.runner.busy or self.autosave.busy)
+
+    def showEvent(self, event: QEvent) -> None:
+        if not self._was_shown:
+            self._was_shown = True
+            make_removal_safe(self.layers.viewer, self)
+        super().showEvent(event)
 
     def changeEvent(self, event: QEvent) -> None:
         # napari closes a dock by orphaning its widget, which would go on training unseen.
@@ -78,6 +91,7 @@ class Panel(Controls):
             self.layers.viewer.layers.events.disconnect(self._on_layer_event)
             self.layers.viewer.dims.events.point.disconnect(self._changed)
             self._relist_timer.stop()
+            self.autosave.flush()
             self._cancel()
         super().changeEvent(event)
 
@@ -103,6 +117,7 @@ class Panel(Controls):
                 self.classes.setCurrentRow(layer.selected_label - 1)
             # Undo and redo have no event of their own, but redraw the layer.
             if event.type in ("paint", "set_data"):
+                self.autosave.save_soon(layer)
                 self._changed()
         elif event.type == "data" and layer in self.layers.images():
             self._prediction = None
@@ -115,10 +130,12 @@ class Panel(Controls):
             self._cancel_update()
             self.layers.bring_forward(*arrangement)
             self._select_brush()
+            self.autosave.offer([self.layers.strokes(group[0]) for group in self.images.groups()])
         self._changed()
 
-    def _recolour(self) -> None:
+    def _on_classes_changed(self) -> None:
         self.layers.recolour(self.classes.colours())
+        self.autosave.save_soon(*self.layers.all_strokes())
         self._changed()
 
     def _select_brush(self) -> None:
@@ -139,6 +156,8 @@ class Panel(Controls):
     def _start_update(self) -> None:
         """Train if that is due, and label the slice in view. What has not changed is not redone."""
         self._cancel_update()
+        if self._relist_timer.isActive():
+            return  # A ticked layer may be gone. Listing the layers starts another update.
         training_set, image = self._training_set(), self.images.chosen()[0]
         painted = training_set.images[self.images.in_view.currentIndex()]
         position = self.layers.position(image)
@@ -229,8 +248,8 @@ class Panel(Controls):
 
     def _open_strokes(self) -> None:
         def read() -> tuple[Dataset, list[tuple[np.ndarray, np.ndarray]]]:
-            dataset = load_dataset(path)
-            if dataset.kind != "masks" or len(dataset) > _MOST_OPENED_IMAGES:
+            dataset = load_dataset(path).planes()
+            if dataset.kind == "boxes" or len(dataset) > _MOST_OPENED_IMAGES:
                 raise InputError(f"{path}: expected masks or strokes on up to {_MOST_OPENED_IMAGES} images")
             return dataset, [(sample.image.read(), sample.read_mask()) for sample in dataset.samples]
 

@@ -34,7 +34,9 @@ class Runner(QObject):
     def busy(self) -> bool:
         return bool(self._jobs)
 
-    def start(self, work: Callable[[], Any], on_result: Callable[[Any], None]) -> BackgroundJob:
+    def start(
+        self, work: Callable[[], Any], on_result: Callable[[Any], None] = lambda _: None
+    ) -> BackgroundJob:
         """Queue `work`. Its result goes to `on_result` on the GUI thread, and its error to `failed`."""
         job = BackgroundJob(on_result)
         self._jobs.add(job)
