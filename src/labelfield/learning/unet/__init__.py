@@ -1,0 +1,1 @@
+"""A small U-Net, trained and run on the CPU with NumPy and Numba alone."""
