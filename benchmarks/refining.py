@@ -17,6 +17,7 @@ from benchmarks.harness.scores import pixel_scores
 from benchmarks.harness.sets import DataSet, read
 from benchmarks.harness.tables import print_header, print_row
 from benchmarks.peers.catalogue import PIXEL_PEERS
+from labelfield.annotations.dataset import Sample
 from labelfield.images.opening import open_image
 from labelfield.images.scores import open_scores
 from labelfield.models.mixture.refiner import Refiner
@@ -61,7 +62,8 @@ class Pair:
 
         def label(image: np.ndarray, scores: np.ndarray) -> np.ndarray:
             source = open_image(image)
-            return label_image(refiner, source, scores=[open_scores(scores, source)]).labels
+            sample = Sample(self.name, source, external_scores=(open_scores(scores, source),))
+            return label_image(refiner.prepare(sample)).labels
 
         return self.miou(label)[0]
 

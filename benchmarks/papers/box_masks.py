@@ -38,7 +38,6 @@ def main():
     corel = arguments.data / "corel"
     train = labelfield.load_dataset(corel / "train/images", labels=corel / "boxes")
     test = labelfield.load_dataset(corel, split="test")
-    images = [sample.image for sample in test.samples]
 
     labeler = labelfield.RegionLabeler(features=arguments.features).fit(train)
     names = labeler.classes_
@@ -48,12 +47,11 @@ def main():
         [sample.image for sample in train.samples], list(map(filled_boxes, train.samples)), classes=names
     )
 
-    def with_tree(outliner):
-        model = replace(labeler.model_, outliner=outliner)
-        return [label_image(model.label(image).pixels, image).labels for image in images]
+    def alone(model):
+        return [label_image(model.prepare(sample)).labels for sample in test.samples]
 
-    def alone(outliner):
-        return [label_image(outliner, image).labels for image in images]
+    def with_tree(outliner):
+        return alone(replace(labeler.model_, outliner=outliner))
 
     print_ious("Masks from boxes", with_tree(labeler.model_.outliner), names, test)
     print_ious("without the tree's cue", alone(labeler.model_.outliner), names, test)

@@ -16,43 +16,40 @@ from labelfield.annotations.loading import load_dataset
 from labelfield.classes import UNLABELLED
 from labelfield.estimators.presets import PRESETS
 from labelfield.learning.likelihood import pseudo_likelihood
-from labelfield.models.mixture.model import make_field
-from labelfield.models.mixture.training import fit_pixel_model
+from labelfield.models.mixture.training import fit_mixture
 from labelfield.regions.pooling import count_labels
 from labelfield.runtime.tasks import map_tasks, workers
 
 PAPER_CONTEXTS = {"corel": 2, "sowerby": 2, "msrc21": 4}
 
 
-class SharedDescriber:
-    """Stands for both describer settings and their describer, so that all models share each description."""
+class SharedExtractor:
+    """Stands for both an extractor and its settings, so that several models share each image's graph."""
 
     def __init__(self, settings):
-        self.settings, self.fitted, self.scenes = settings, None, {}
+        self.settings, self.fitted, self.graphs = settings, None, {}
 
     def fit(self, *arguments):
         self.fitted = self.fitted or self.settings.fit(*arguments)
         return self
 
-    def describe(self, pixels, scaling, **options):
-        if (key := hash(pixels.tobytes())) not in self.scenes:
-            self.scenes[key] = self.fitted.describe(pixels, scaling, **options)
-        return self.scenes[key]
+    def apply(self, pixels, scaling, **options):
+        if (key := hash(pixels.tobytes())) not in self.graphs:
+            self.graphs[key] = self.fitted.apply(pixels, scaling, **options)
+        return self.graphs[key]
 
     def __getattr__(self, name):
         return getattr(self.fitted, name)
 
 
 def field_and_context(model, sample):
-    """A test image's scene and field, and the context that its true labels belong to."""
-    scene = model.describer.describe(sample.image.read(), model.scaling)
-    counts = count_labels(sample.read_mask(), scene.superpixels, len(scene.centres), len(model.classes))
+    """A test image's superpixels and field, and the context that its true labels belong to."""
+    graph = model.extractor.apply(sample.image.read(), model.scaling)
+    superpixels = graph.superpixels.numbers
+    counts = count_labels(sample.read_mask(), superpixels, len(graph.descriptors), len(model.classes))
     labels = counts[counts.any(axis=1)].argmax(axis=1)
-    return (
-        scene,
-        make_field(scene, [], model.local),
-        np.log(model.local.shares)[:, labels].sum(axis=1).argmax(),
-    )
+    context = np.log(model.unary.frequencies)[:, labels].sum(axis=1).argmax()
+    return superpixels, model.unary.apply(graph, []), context
 
 
 def gate_accuracy(model, samples):
@@ -62,15 +59,15 @@ def gate_accuracy(model, samples):
 
 def with_true_context(model):
     def label(sample):
-        scene, field, context = field_and_context(model, sample)
+        superpixels, field, context = field_and_context(model, sample)
         told = field._replace(gate=np.eye(len(field.gate))[context])
-        return model.crf.marginals(told).argmax(axis=1)[scene.superpixels]
+        return model.crf.apply(told).argmax(axis=1)[superpixels]
 
     return label
 
 
 def labeller(model):
-    return lambda sample: model.label(sample.image).labels
+    return lambda sample: model.prepare(sample).label().labels
 
 
 def measure(label, samples):
@@ -86,14 +83,15 @@ def measure(label, samples):
 
 def compare(train, test, paper_contexts):
     """Every figure of one split, by row: (accuracy, pair metric), with NaN where one does not apply."""
-    preset = replace(PRESETS["he2006"], describer=SharedDescriber(PRESETS["he2006"].describer))
+    preset = replace(PRESETS["he2006"], extractor=SharedExtractor(PRESETS["he2006"].extractor))
 
-    def fit(**changes):
-        return fit_pixel_model(train, replace(preset, **changes), np.random.default_rng(0))
+    def fit(settings, **unary):
+        changed = replace(settings, unary=replace(settings.unary, **unary))
+        return fit_mixture(train, changed, np.random.default_rng(0))
 
-    mixture = fit()  # First, so that it is exactly what `train --preset he2006` gives.
-    single = fit(contexts=(1,), crf=replace(preset.crf, objective=pseudo_likelihood))
-    plain = fit(contexts=(paper_contexts,), gate_reads_scores=False)
+    mixture = fit(preset)  # First, so that it is exactly what `train --preset he2006` gives.
+    single = fit(replace(preset, crf=replace(preset.crf, objective=pseudo_likelihood)), contexts=(1,))
+    plain = fit(preset, contexts=(paper_contexts,), gate_score_repeats=0)
     plain_name = f"mixture, {paper_contexts} contexts, gate on histograms alone"
     rng = np.random.default_rng(0)
     methods = {
@@ -109,8 +107,8 @@ def compare(train, test, paper_contexts):
         "mean shift": (np.nan, measure(tune_mean_shift(train, rng), test)[1]),
         "gate of the preset": (gate_accuracy(mixture, test), np.nan),
         "gate on histograms alone": (gate_accuracy(plain, test), np.nan),
-        "contexts that the preset chose": (len(mixture.local.shares), np.nan),
-        "boundary exponent that it chose": (mixture.crf.attractions[0].exponent, np.nan),
+        "contexts that the preset chose": (len(mixture.unary.frequencies), np.nan),
+        "boundary exponent that it chose": (mixture.crf.potts_terms[0].exponent, np.nan),
     }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from labelfield.classes import UNLABELLED
 from labelfield.features.quadrature import lab_colours
 from labelfield.learning.mlp import MlpSettings, fit_mlp
-from labelfield.models.mixture.paper import features_of
+from labelfield.models.mixture.features.paper import PaperSettings
 from labelfield.regions.graph import adjacency, components
 from labelfield.regions.ncuts import merge_small
 from labelfield.regions.segments import connected_segments, pair_agreement
@@ -28,7 +28,8 @@ def fit_pixel_classifier(dataset, scaling, rng):
     """An MLP on the features of the 3 x 3 window around a pixel, as a function from a sample to labels."""
 
     def windows(sample):
-        planes = np.pad(features_of(sample.image.read(), scaling), ((0, 0), (1, 1), (1, 1)), mode="edge")
+        planes = PaperSettings().planes(sample.image.read(), scaling)
+        planes = np.pad(planes, ((0, 0), (1, 1), (1, 1)), mode="edge")
         return np.lib.stride_tricks.sliding_window_view(np.dstack(list(planes)), (3, 3), axis=(0, 1))
 
     inputs, labels = [], []

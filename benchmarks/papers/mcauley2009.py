@@ -24,7 +24,7 @@ THRESHOLDS = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7)
 def first_order(model, data):
     """The classifiers' probabilities (B, N, K, C), and the classes present (B, N, C)."""
     tree, count = model.field.tree, len(data.classes)
-    scores = map_tasks(lambda sample: model.probabilities(sample.image), data.samples)
+    scores = map_tasks(model.probabilities, data.samples)
     present = [classes_present(tree.rectangles(s.image.shape), s.boxes, count) for s in data.samples]
     return np.stack(list(scores)), np.stack(present)
 

@@ -117,6 +117,7 @@ class Benchmark:
         Some ground is harder than other ground, so the same pixels are also scored without tiling.
         """
         from labelfield import load, workers
+        from labelfield.annotations.dataset import Sample
         from labelfield.images.opening import open_image
         from labelfield.images.tiles import cut_tiles
         from labelfield.learning.metrics import Agreement, confusion
@@ -127,12 +128,13 @@ class Benchmark:
         for seed in range(self.options.mosaics):
             image, mask = self.tiles.mosaic(side, seed)
             truths.append(mask)
+            labeller = model.prepare(Sample("mosaic", open_image(image)))
             with workers():
-                found["tiled"].append(label_image(model, open_image(image)).labels)
-                found["untiled"].append(model.label(open_image(image)).labels)
-        cuts = sorted({tile.core.left for tile in cut_tiles((side, side), model.tile_side)} - {0})
+                found["tiled"].append(label_image(labeller).labels)
+                found["untiled"].append(labeller.label().labels)
+        cuts = sorted({tile.core.left for tile in cut_tiles((side, side), labeller.tile_side)} - {0})
         if not cuts:
-            raise SystemExit(f"--seam-side must be over the model's tile side, {model.tile_side}")
+            raise SystemExit(f"--seam-side must be over the model's tile side, {labeller.tile_side}")
         near = (np.abs(np.subtract.outer(np.arange(side) + 0.5, cuts)) < _SEAM_REACH).any(axis=1)
         on_seam, truth = near[:, None] | near, np.array(truths)
 
