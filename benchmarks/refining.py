@@ -94,6 +94,8 @@ def main() -> None:
     parser.add_argument("--no-dense-crf", dest="dense_crf", action="store_false", help="tuning it takes long")
     parser.add_argument("--leave-one-out", action="store_true")
     options = parser.parse_args()
+    if options.leave_one_out and len(options.sets) < 2:
+        parser.error("--leave-one-out needs two sets or more")
     ways, pairs, rows = ["learned", "`refine`", *["dense CRF"] * options.dense_crf], [], []
     print_header("scores", "before", *(column for way in ways for column in (way, "s")))
     for name, peer in product(options.sets, options.peers):

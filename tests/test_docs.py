@@ -18,7 +18,7 @@ from labelfield.annotations.export import export_dataset
 from labelfield.annotations.loading import as_dataset
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SEEDS = (0, 1, 2, 3, 10, 11)
 IMAGES, MASKS = scenes(SEEDS)
 BOXES = [
