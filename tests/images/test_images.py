@@ -10,9 +10,11 @@ from PIL import Image, ImageOps
 from stand_in import blotches
 
 from labelfield import InputError
-from labelfield.images import pictures
-from labelfield.images.opening import list_images, open_image, open_stack, with_bands
+from labelfield.images.containers import pictures
+from labelfield.images.listing import list_images
+from labelfield.images.opening import open_image, open_stack, with_bands
 from labelfield.images.tiles import Window, cut_tiles
+from labelfield.images.views import as_displayed
 
 RGB = blotches(30, 41)
 WINDOW = Window(3, 5, 21, 18)
@@ -52,8 +54,10 @@ def test_orientation_matches_pillow(tmp_path, suffix, orientation):
     exif = Image.Exif()
     exif[274] = orientation
     path = saved(tmp_path / f"a.{suffix}", RGB, exif=exif)
+    if suffix == "tif":  # ImageJ and GDAL pass over the tag, so masks made in them lie on the stored pixels.
+        assert_reads(open_image(path), RGB)
     with Image.open(path) as picture:
-        assert_reads(open_image(path), np.array(ImageOps.exif_transpose(picture)))
+        assert_reads(as_displayed(open_image(path)), np.array(ImageOps.exif_transpose(picture)))
 
 
 @pytest.mark.parametrize("suffix", ["png", "gif", "bmp", "tif"])
@@ -89,10 +93,11 @@ def test_alpha_is_dropped_or_kept_or_marks_nodata(tmp_path, suffix):
     np.testing.assert_array_equal(source.missing(source.read()), cut_out == 0)
 
 
-def test_only_a_grey_jpeg_can_be_read_as_rgb(tmp_path):
-    grey = open_image(saved(tmp_path / "a.jpg", RGB[..., 0]))
-    assert_reads(with_bands(grey, 3), grey.read().repeat(3, axis=2))
-    assert with_bands(open_image(saved(tmp_path / "a.png", RGB[..., 0])), 3).shape[2] == 1
+def test_grey_is_the_same_as_one_band_and_as_rgb(tmp_path):
+    grey, as_rgb = RGB[..., 0], RGB[..., [0, 0, 0]]
+    assert_reads(with_bands(open_image(saved(tmp_path / "a.png", grey)), 3), as_rgb)
+    assert_reads(with_bands(open_image(saved(tmp_path / "b.png", as_rgb)), 1), grey)
+    assert_reads(with_bands(open_image(RGB), 1), RGB)
 
 
 def test_npy_axes(tmp_path):
@@ -103,7 +108,7 @@ def test_npy_axes(tmp_path):
     assert_reads(open_image(tmp_path / "last.npy"), expected)
     assert_reads(open_image(tmp_path / "first.npy", axes="cyx"), expected)
     assert_reads(open_stack(tmp_path / "first.npy", axes="ZYX").slices[4], expected[..., 4])
-    for axes, message in ((None, "--axes"), ("ZYX", "stack of 6"), ("ABC", "give Y, X")):
+    for axes, message in ((None, "axes="), ("TYX", "stack of 6"), ("ABC", "give Y, X")):
         with pytest.raises(InputError, match=message):
             open_image(tmp_path / "first.npy", axes=axes)
 

@@ -105,7 +105,7 @@ def test_stack_with_channels(tmp_path, options):
 def test_unnamed_pages_need_axes(tmp_path, compression):
     data, path = blotches(40, 30, bands=5), tmp_path / "a.tif"
     tifffile.imwrite(path, np.moveaxis(data, 2, 0), compression=compression, metadata=None)
-    with pytest.raises(InputError, match="--axes"):
+    with pytest.raises(InputError, match="axes="):
         open_image(path)
     assert_windows_match(open_image(path, axes="CYX"), data)
     assert_windows_match(open_stack(path, axes="ZYX").slices[3], data[..., 3:4])

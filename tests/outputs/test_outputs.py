@@ -1,7 +1,6 @@
 """What each output file holds, as other libraries read it."""
 
 import csv
-import sys
 
 import numpy as np
 import pytest
@@ -99,14 +98,12 @@ def test_geotiff_keeps_its_place_and_nodata(tmp_path, out, crs):
     assert sum(float(row["area"]) for row in table(out / "areas.csv")) == 70 * 130 * 2
 
 
-def test_a_world_file_is_kept_or_the_extra_is_named(image, out, monkeypatch):
+def test_a_world_file_is_kept(image, out):
     rasterio = pytest.importorskip("rasterio")
     image.with_suffix(".pgw").write_text("2\n0\n0\n-2\n1001\n4999\n")
     image.with_suffix(".prj").write_text(rasterio.CRS.from_epsg(32633).to_wkt())
     with rasterio.open(label_files(MODEL, image, out).masks[image]) as mask:
         assert (mask.crs.to_epsg(), mask.transform[:6]) == (32633, (2, 0, 1000, 0, -2, 5000))
-    monkeypatch.setitem(sys.modules, "rasterio", None)
-    assert "labelfield[geo]" in label_files(MODEL, image, out).failures[image]
 
 
 def test_a_stack_gives_a_calibrated_stack(tmp_path, out):

@@ -1,109 +1,234 @@
-"""Files that hold an array of any number of axes: which axis is which, and mapped windows on them."""
+"""Arrays of any number of axes, in memory or in a file: which axis is which, and lazy windows on them."""
 
 import math
+import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from labelfield.errors import InputError
-from labelfield.images.files import check_size, reading
-from labelfield.images.source import ImageSource, Stack, native
+from labelfield.errors import InputError, option
+from labelfield.images.files import (
+    MAX_DECODED_PIXELS,
+    blocks_under,
+    check_size,
+    check_slices,
+    copy_overlap,
+    reading,
+    recent_blocks,
+)
+from labelfield.images.source import ArraySource, ImageSource, Stack, native
 from labelfield.images.tiles import Window
+from labelfield.images.views import Converted
+
+ReadBox = Callable[[Window], np.ndarray]
+"""Gives a box of an array, which has an extent along every stored axis. It can be pickled."""
 
 _BAND_AXES = "CS"
 
 
 @dataclass(frozen=True)
 class Layout:
-    """An array's shape, with a letter for each axis: Y down, X across, C or S bands, any other slices."""
+    """An array's shape, with a letter for each axis: Z, Y and X, C or S for bands, any other for frames."""
 
     axes: str
     shape: tuple[int, ...]
 
     @property
     def image_shape(self) -> tuple[int, int, int]:
-        bands = math.prod(self.shape[axis] for axis in self._among(_BAND_AXES))
+        """The height, width and bands of a slice."""
+        bands = math.prod(self.shape[axis] for axis in self.among(_BAND_AXES))
         return self.shape[self.axes.index("Y")], self.shape[self.axes.index("X")], bands
 
-    def stack(self, source: Callable[[tuple[int, ...]], ImageSource]) -> Stack:
-        """Call `source` with the position of each slice along the slice axes."""
-        shape = tuple(self.shape[axis] for axis in self._slice_axes)
-        slices = tuple(source(position) for position in np.ndindex(shape))
-        if len(slices) == 1:
-            return Stack(slices)
-        for number, image in enumerate(slices, 1):
-            image.name = f"{image.name}, slice {number}"
-        return Stack(slices, "".join(self.axes[axis] for axis in self._slice_axes), shape)
-
-    def slice_of(self, array: np.ndarray, position: tuple[int, ...]) -> np.ndarray:
-        """A view of one slice of `array`, with height and width first and the band axes after them."""
-        order = [*self._slice_axes, *self._among("Y"), *self._among("X"), *self._among(_BAND_AXES)]
-        return array.transpose(order)[position]
+    @property
+    def slice_axes(self) -> list[int]:
+        """The axes along which there are several slices, with Z last."""
+        others = [axis for axis, letter in enumerate(self.axes) if letter not in "ZYX" + _BAND_AXES]
+        return [axis for axis in others + self.among("Z") if self.shape[axis] != 1]
 
     @property
-    def _slice_axes(self) -> list[int]:
-        return [axis for axis, letter in enumerate(self.axes) if letter not in "YX" + _BAND_AXES]
+    def slice_shape(self) -> tuple[int, ...]:
+        return tuple(self.shape[axis] for axis in self.slice_axes)
 
-    def _among(self, letters: str) -> list[int]:
+    def among(self, letters: str) -> list[int]:
         return [axis for axis, letter in enumerate(self.axes) if letter in letters]
 
+    def check(self, name: Path | str) -> None:
+        """Refuse a shape that is beyond the limits."""
+        check_size(name, self.image_shape)
+        check_slices(name, math.prod(self.slice_shape))
 
-class ArrayFileSource(ImageSource):
-    """One slice of the array that `load` gives. A map is dropped after each read, which frees its pages."""
+    def arranged(self, array: np.ndarray) -> np.ndarray:
+        """An array with the stored axes, as (*slice axes, height, width, bands)."""
+        order = [*self.slice_axes, *self.among("Y"), *self.among("X")]
+        rest = [axis for axis in range(array.ndim) if axis not in order]
+        return array.transpose(order + rest).reshape(*(array.shape[axis] for axis in order), -1)
+
+    def stack(self, name: str, slices: list[ImageSource]) -> Stack:
+        """The stack of these slices, which are in the order of `slice_axes`."""
+        for number, image in enumerate(slices, 1):
+            image.name = f"{name}, slice {number}" if len(slices) > 1 else name
+        axes = "".join(self.axes[axis] for axis in self.slice_axes)
+        return Stack(tuple(slices), axes, self.slice_shape, name=name, stored_axes=self.axes)
+
+
+def lazy_stack(origin: Path | str, read_box: ReadBox, dtype: np.dtype, layout: Layout) -> Stack:
+    """The stack in an array that is read only when asked for. `origin` is its file, or else its name."""
+    layout.check(origin)
+    if dtype.kind not in "biuf":
+        raise InputError(f"{origin}: its values are {dtype}, not real numbers")
+    has_depth = any(layout.axes[axis] == "Z" for axis in layout.slice_axes)
+    slices: list[ImageSource] = []
+    for position in np.ndindex(layout.slice_shape[:-1] if has_depth else layout.slice_shape):
+        frame = _Frame(origin, read_box, dtype, layout, position)
+        slices += map(frame.plane, range(frame.shape[0])) if has_depth else [frame]
+    stack = layout.stack(str(origin), slices)
+    return stack._replace(files=(origin,)) if isinstance(origin, Path) else stack
+
+
+class _Frame(ImageSource):
+    """The image or volume at one `position` along an array's first slice axes."""
 
     def __init__(
         self,
-        path: Path,
-        load: Callable[[], np.ndarray],
+        origin: Path | str,
+        read_box: ReadBox,
         dtype: np.dtype,
         layout: Layout,
         position: tuple[int, ...],
     ) -> None:
-        self.path, self.name, self.shape, self.dtype = path, str(path), layout.image_shape, native(dtype)
-        self._load, self._layout, self._position = load, layout, position
-        check_size(path, self.shape)
-        if dtype.kind not in "biuf":
-            raise InputError(f"{path}: its values are {dtype}, not real numbers")
+        self.name, self.path = str(origin), origin if isinstance(origin, Path) else None
+        self.shape, self.dtype = (*layout.slice_shape[len(position) :], *layout.image_shape), native(dtype)
+        self._read_box, self._layout, self._position = read_box, layout, position
 
     def read(self, window: Window | None = None) -> np.ndarray:
-        window = window or self.bounds
-        with reading(Path(self.name)):
-            view = self._layout.slice_of(self._load(), self._position)[window.slices]
-            return np.array(view, self.dtype, order="C").reshape(*window.shape, self.shape[2])
+        window, layout = window or self.bounds, self._layout
+        starts, stops = [0] * len(layout.shape), list(layout.shape)
+        spans = [*(slice(index, index + 1) for index in self._position), *window.slices]
+        for axis, span in zip(layout.slice_axes + layout.among("Y") + layout.among("X"), spans, strict=True):
+            starts[axis], stops[axis] = span.start, span.stop
+        with reading(self.name):
+            # A copy lets go of a memory map, which frees its pages.
+            pixels = np.array(layout.arranged(self._read_box(Window(*starts, *stops))), self.dtype, order="C")
+        return pixels.reshape(*window.shape, self.bands)
+
+
+def from_mapped(load: Callable[[], np.ndarray]) -> ReadBox:
+    """Read boxes of the array that `load` maps into memory."""
+    return partial(_box_of_loaded, load)
+
+
+def _box_of_loaded(load: Callable[[], np.ndarray], box: Window) -> np.ndarray:
+    return load()[box.slices]
+
+
+class Chunked:
+    """Reads boxes of a compressed file by whole chunks, which are kept, so that each is decoded once."""
+
+    def __init__(
+        self, path: Path, read_box: ReadBox, shape: tuple[int, ...], chunk: tuple[int, ...], dtype: np.dtype
+    ) -> None:
+        if math.prod(map(min, chunk, shape)) > MAX_DECODED_PIXELS:
+            raise InputError(f"{path}: its chunks hold over {MAX_DECODED_PIXELS:,} values; save smaller ones")
+        self._read_box, self._bounds, self._chunk, self._dtype = read_box, Window.whole(shape), chunk, dtype
+        # A Zarr folder does not show that a chunk was written again, so openings share no chunks.
+        self._key = secrets.token_hex(16)
+
+    def __call__(self, box: Window) -> np.ndarray:
+        values = np.empty(box.shape, self._dtype)
+        for index, place in blocks_under(box, self._chunk):
+            chunk = recent_blocks.get(
+                (self._key, index), partial(self._read_box, place.overlap(self._bounds))
+            )
+            copy_overlap(chunk, place, values, box)
+        return values
+
+
+def open_array(array: Any, name: str, axes: str | None) -> Stack:
+    """The stack in a NumPy array, or in a lazy one that is sliced like it, as those of Dask and Zarr are."""
+    if not (isinstance(getattr(array, "dtype", None), np.dtype) and hasattr(array, "__getitem__")):
+        array = np.asanyarray(array)
+    layout = Layout(_axes_of_array(name, tuple(array.shape), axes), tuple(array.shape))
+    # Dask tells the type of its chunks in `_meta`.
+    is_masked = np.ma.is_masked(array) or np.ma.isMaskedArray(getattr(array, "_meta", None))
+    if isinstance(array, np.ndarray) and not is_masked and not layout.slice_axes and array.size:
+        return layout.stack(name, [ArraySource(layout.arranged(np.asarray(array)), name)])
+    stack = lazy_stack(name, partial(_values, array), array.dtype, layout)
+    if is_masked and array.dtype.kind != "f":
+        masks = lazy_stack(name, partial(_unmasked, array), np.dtype(bool), layout).slices
+        for image, unmasked in zip(stack.slices, masks, strict=True):
+            image.valid = Converted(unmasked, partial(np.max, axis=-1, keepdims=True))
+    return stack
+
+
+def _axes_of_array(name: str, shape: tuple[int, ...], given: str | None) -> str:
+    if given is not None and len(shape) != 2:
+        has_bands = len(shape) == len(given) + 1 and not set(given) & set(_BAND_AXES) and shape[-1] <= 4
+        if len(given) + has_bands != len(shape):
+            raise InputError(f"{name}: {option('axes', given)} does not fit its shape, {shape}")
+        return given + "C" * has_bands
+    if len(shape) not in (2, 3):
+        raise InputError(
+            f"{name}: expected numbers as height x width or height x width x bands, got shape {shape}; "
+            f"name any other axes with {option('axes')}"
+        )
+    if len(shape) == 3 and shape[0] in (1, 3, 4) and min(shape[1:]) > 16:
+        raise InputError(
+            f"{name}: shape {shape} has its bands first; give height x width x bands, "
+            f"or name the axes with {option('axes')}"
+        )
+    return "YXC"[: len(shape)]
+
+
+def _computed(array: Any, box: Window) -> np.ndarray:
+    part = array[box.slices]
+    return np.asanyarray(part.compute() if hasattr(part, "compute") else part)
+
+
+def _values(array: Any, box: Window) -> np.ndarray:
+    part = _computed(array, box)
+    return np.ma.filled(part, np.nan) if part.dtype.kind == "f" else np.ma.getdata(part)
+
+
+def _unmasked(array: Any, box: Window) -> np.ndarray:
+    return ~np.ma.getmaskarray(_computed(array, box))
 
 
 def parse_axes(axes: str) -> str:
-    """Check what a user gave as `--axes`."""
+    """Check the axes that a user gave."""
     letters = axes.upper()
     if len(set(letters)) < len(letters) or not {"Y", "X"} <= set(letters) <= set("TZCSYX"):
-        raise InputError(f"--axes {axes}: give Y, X and any of C, Z and T, once each, as in CYX or ZYX")
+        raise InputError(
+            f"{option('axes', axes)}: give Y, X and any of C, Z and T, once each, as in CYX or ZYX"
+        )
     return letters
 
 
-def unknown_axes(path: Path, shape: tuple[int, ...]) -> InputError:
+def unnamed_layout(path: Path, shape: tuple[int, ...], given: str | None) -> Layout:
+    """The layout of a file's array that does not name its axes."""
+    if len(shape) < 2:
+        raise InputError(f"{path}: an array of shape {shape} is not an image")
+    if given is not None and len(given) == len(shape):
+        return Layout(given, shape)
+    if len(shape) > 3 or (len(shape) == 3 and shape[2] > max(4, min(shape[:2]) - 1)):
+        raise unknown_axes(path, shape)
+    return Layout("YXC"[: len(shape)], shape)
+
+
+class UnknownAxesError(InputError):
+    """A file does not say which of its `ndim` axes are channels and which are slices."""
+
+    ndim: int
+
+
+def unknown_axes(path: Path, shape: tuple[int, ...]) -> UnknownAxesError:
     examples = "CYX or YXC for channels, ZYX for slices" if len(shape) == 3 else "ZCYX or ZYXC, say"
-    return InputError(
+    error = UnknownAxesError(
         f"{path}: nothing tells channels from slices in its {' x '.join(map(str, shape))} values; "
-        f"name the axes with --axes ({examples})"
+        f"name the axes with {option('axes')} ({examples})"
     )
-
-
-def map_npy(path: Path) -> Callable[[], np.ndarray]:
-    """A function, which can be pickled, that maps a .npy file into memory."""
-    return partial(np.load, path.absolute(), mmap_mode="r")
-
-
-def open_npy(path: Path, axes: str | None) -> Stack:
-    load = map_npy(path)
-    array = load()
-    if array.ndim < 2:
-        raise InputError(f"{path}: an array of shape {array.shape} is not an image")
-    if axes is None or len(axes) != array.ndim:
-        if array.ndim > 3 or (array.ndim == 3 and array.shape[2] > max(4, min(array.shape[:2]) - 1)):
-            raise unknown_axes(path, array.shape)
-        axes = "YXC"[: array.ndim]
-    layout = Layout(axes, array.shape)
-    return layout.stack(partial(ArrayFileSource, path, load, array.dtype, layout))
+    error.ndim = len(shape)
+    return error

@@ -1,20 +1,27 @@
 """What all image files share: limits, errors that name the file, and a store of decoded blocks."""
 
+import importlib
+import math
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
 from labelfield.errors import InputError
+from labelfield.images.tiles import Window
 
 MAX_PIXELS = 2**36
 """In one image or slice: 262,144 a side."""
 MAX_DECODED_PIXELS = 2**30
 """In what can only be decoded in one piece (a PNG, a JPEG, one strip of a TIFF): 32,768 a side."""
+MAX_SIDE = 2**22
 MAX_BANDS = 1024
+MAX_SLICES = 100_000
 
 # Enough for a row of windows across a large striped TIFF, so that each strip is decoded once.
 _KEPT_BYTES = 256 * 2**20
@@ -23,7 +30,7 @@ _KEPT_BLOCKS = 2
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path | str) -> Iterator[None]:
     """Report whatever goes wrong in a decoder, which may raise anything, as a fault of the file."""
     try:
         yield
@@ -34,19 +41,54 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: cannot read the image: {cause}") from error
 
 
-def check_size(path: Path, shape: tuple[int, int, int], decoded_pixels: int = 0) -> None:
+def check_size(path: Path | str, shape: Sequence[int], decoded_pixels: int = 0) -> None:
     """Refuse an image beyond the limits. `decoded_pixels` must be decoded at once to read any part of it."""
-    height, width, bands = shape
-    if not (0 < height * width <= MAX_PIXELS and 0 < bands <= MAX_BANDS):
+    height, width, bands = shape[-3:]
+    if not (0 < height * width <= MAX_PIXELS and max(height, width) <= MAX_SIDE and 0 < bands <= MAX_BANDS):
         raise InputError(
             f"{path}: {width} x {height} pixels of {bands} bands is outside the limits "
-            f"of 1 to {MAX_PIXELS:,} pixels and {MAX_BANDS:,} bands"
+            f"of 1 to {MAX_PIXELS:,} pixels, {MAX_SIDE:,} a side and {MAX_BANDS:,} bands"
         )
     if decoded_pixels > MAX_DECODED_PIXELS:
         raise InputError(
             f"{path}: {decoded_pixels:,} pixels would be decoded at once and the limit is "
             f"{MAX_DECODED_PIXELS:,}; save the image as a tiled TIFF"
         )
+
+
+def check_slices(path: Path | str, count: int) -> None:
+    if not 0 < count <= MAX_SLICES:
+        raise InputError(f"{path}: it claims {count:,} slices, and the limits are 1 to {MAX_SLICES:,}")
+
+
+def check_length(path: Path, needed_bytes: int) -> None:
+    """Refuse a file that is shorter than its header says."""
+    if path.stat().st_size < needed_bytes:
+        raise InputError(f"{path}: cannot read the image: it is truncated")
+
+
+def extra_module(name: str, extra: str, needed_for: Path | str) -> ModuleType:
+    """A library of one of our extras, imported when a file turns out to need it."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise InputError(
+            f"{needed_for}: this needs the {extra} extra: pip install 'labelfield[{extra}]'"
+        ) from error
+
+
+def blocks_under(window: Window, step: Sequence[int]) -> Iterator[tuple[tuple[int, ...], Window]]:
+    """The index and the extent of each block that a window meets, in a grid of blocks of shape `step`."""
+    spans = zip(window.start, window.stop, step, strict=True)
+    for index in product(*(range(start // size, math.ceil(stop / size)) for start, stop, size in spans)):
+        corner = [number * size for number, size in zip(index, step, strict=True)]
+        yield index, Window(*corner, *(start + size for start, size in zip(corner, step, strict=True)))
+
+
+def copy_overlap(block: np.ndarray, place: Window, out: np.ndarray, window: Window) -> None:
+    """Copy what the `block` at `place` shares with `window` into `out`, which holds that window."""
+    shared = place.overlap(window)
+    out[shared.within(window).slices] = block[shared.within(place).slices]
 
 
 def version(path: Path) -> tuple[int, int, int]:

@@ -1,108 +1,176 @@
-"""Find image files, and open files and arrays as sources."""
+"""Open files and arrays as sources."""
 
 import os
-from collections.abc import Iterable
+from copy import copy
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from labelfield.errors import InputError
-from labelfield.images.arrays import open_npy, parse_axes
+from labelfield.errors import InputError, option
+from labelfield.images.arrays import open_array, parse_axes
+from labelfield.images.containers.band_files import band_files, open_band_set
+from labelfield.images.containers.npy import open_npy
+from labelfield.images.containers.sidecars import check_mask_file, find_sidecars
+from labelfield.images.containers.slice_folders import numbered, open_slice_folder
 from labelfield.images.files import reading
-from labelfield.images.source import ArraySource, ImageSource, Stack
+from labelfield.images.names import (
+    HDF5_SUFFIXES,
+    MRC_SUFFIXES,
+    NIFTI_SUFFIXES,
+    is_image,
+    is_litter,
+    split_hdf5,
+    suffix_of,
+    unread_reason,
+)
+from labelfield.images.source import ImageSource, Stack
+from labelfield.images.spacing import Spacing, SpacingLike
 from labelfield.images.views import in_colour, resolve_alpha, with_bands
 
 ImageLike = ImageSource | np.ndarray | str | os.PathLike[str]
+"""A Dask or Zarr array does as well as one of NumPy."""
 
-IMAGE_SUFFIXES = frozenset(
-    {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".btf", ".bmp", ".webp", ".gif", ".pgm", ".ppm", ".npy"}
-)
-_LITTER = frozenset({"__macosx", "thumbs.db"})
+_ZARR_METADATA = ("zarr.json", ".zgroup", ".zarray")
 
 
 def open_image(
-    image: ImageLike, name: str = "image", *, axes: str | None = None, raw: bool = False
+    image: ImageLike,
+    name: str = "image",
+    *,
+    axes: str | None = None,
+    spacing: SpacingLike | None = None,
+    raw: bool = False,
 ) -> ImageSource:
-    """The source for a file or an array. Messages call an array `name`; for the rest see `open_stack`."""
-    if isinstance(image, ImageSource):
+    """The one image or volume in a file or an array. For the arguments, see `open_stack`."""
+    if isinstance(image, ImageSource) and spacing is None:
         return image
-    if not isinstance(image, str | os.PathLike):
-        return _open_array(np.asanyarray(image), name)
-    slices = open_stack(image, axes=axes, raw=raw).slices
-    if len(slices) > 1:
+    stack = open_stack(image, name, axes=axes, spacing=spacing, raw=raw)
+    first, *others = stack.frames
+    if others:
         raise InputError(
-            f"{image}: expected one image, found a stack of {len(slices)} slices; "
-            "if they are channels, say so with --axes"
+            f"{stack.name}: expected one image or volume, found a stack of {len(others) + 1}; "
+            f"if they are channels or depths, say so with {option('axes')}"
         )
-    return slices[0]
+    return first
 
 
-def open_stack(path: str | os.PathLike[str], *, axes: str | None = None, raw: bool = False) -> Stack:
-    """The slices of an image file. Only its header is read, and its alpha band if it has one.
+def open_stack(
+    image: ImageLike,
+    name: str = "image",
+    *,
+    axes: str | None = None,
+    spacing: SpacingLike | None = None,
+    raw: bool = False,
+) -> Stack:
+    """All that a file or an array holds. Only a header is read, and an alpha band if there is one.
 
-    `axes`, such as "CYX", names the axes of a TIFF or .npy file that has that many. With `raw`, which suits
-    masks, palette indices and alpha are given as stored.
+    Messages call an array `name`. `axes`, such as "CYX" or "ZYX", names the axes of an array, or of a file
+    that has that many; "ZYX" also makes a volume of a folder of numbered slices. `spacing`, such as "0.25um"
+    or "50x4x4nm", replaces the file's. With `raw`, which suits masks, palette indices and alpha are given
+    as stored.
     """
-    path, axes = Path(path), parse_axes(axes) if axes else None
-    with reading(path):
-        with path.open("rb") as stream:
-            signature = stream.read(8)
-        # The content decides, as many a ".jpg" is a PNG. Each decoder is imported only if it is needed.
-        if signature.startswith(b"\x93NUMPY"):
-            stack = open_npy(path, axes)
-        elif signature.startswith((b"II", b"MM")):
-            from labelfield.images.tiff import open_tiff
-
-            stack = open_tiff(path, axes, raw)
-        else:
-            from labelfield.images.pictures import open_picture
-
-            stack = Stack((open_picture(path, signature),))
-    if raw:
-        return stack
-    first = resolve_alpha(in_colour(stack.slices[0]))
-    others = (with_bands(in_colour(image), first.shape[2]) for image in stack.slices[1:])
-    return stack._replace(slices=(first, *others))
-
-
-def is_litter(name: str) -> bool:
-    """Whether a file or folder of this name is hidden, or was left by an operating system."""
-    return name.startswith(".") or name.lower() in _LITTER
+    axes = parse_axes(axes) if axes else None
+    if isinstance(image, ImageSource):
+        stack = _stack_of(copy(image))
+    elif isinstance(image, str | os.PathLike):
+        with reading(Path(image)):
+            stack = _open_path(Path(image), axes, raw)
+        if not raw:
+            first = resolve_alpha(in_colour(stack.slices[0]))
+            others = (with_bands(in_colour(image), first.bands) for image in stack.slices[1:])
+            stack = stack._replace(slices=(first, *others))
+    else:
+        stack = open_array(image, name, axes)
+    return stack if spacing is None else stack.with_spacing(_voxel(Spacing.parse(spacing), stack.spacing))
 
 
 def images_in(folder: Path) -> list[Path]:
     """The image files directly inside a folder, in order of name."""
-    with os.scandir(folder) as entries:
-        names = sorted(entry.name for entry in entries if not (is_litter(entry.name) or entry.is_dir()))
-    return [path for name in names if (path := folder / name).suffix.lower() in IMAGE_SUFFIXES]
+    return [path for path in sorted(folder.iterdir()) if not is_litter(path.name) and is_image(path)]
 
 
-def list_images(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
-    """The given files and the images directly inside the given folders, each once."""
-    found: dict[str, Path] = {}
-    for path in map(Path, paths):
-        files = images_in(path) if path.is_dir() else [path]
-        if not files:
-            raise InputError(f"{path}: no images in this folder (folders inside it are not searched)")
-        for file in files:
-            found.setdefault(os.path.normpath(file.absolute()), file)
-    return list(found.values())
+def is_zarr(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _ZARR_METADATA)
 
 
-def _open_array(pixels: np.ndarray, name: str) -> ImageSource:
-    if pixels.ndim == 3 and pixels.shape[0] in (1, 3, 4) and min(pixels.shape[1:]) > 16:
-        raise InputError(f"{name}: shape {pixels.shape} has its bands first; give height x width x bands")
-    source = ArraySource(np.asarray(pixels), name)
-    return _with_nodata(np.ma.atleast_3d(pixels), name) if np.ma.is_masked(pixels) else source
+def _stack_of(source: ImageSource) -> Stack:
+    if len(source.grid) == 2:
+        return Stack((source,), name=source.name)
+    slices = tuple(map(source.plane, range(source.grid[0])))
+    return Stack(slices, "Z", source.grid[:1], source.spacing, source.name)
 
 
-def _with_nodata(pixels: np.ma.MaskedArray, name: str) -> ImageSource:
-    """A masked array, as the file that it was read from would be."""
-    if pixels.dtype.kind == "f":
-        return ArraySource(pixels.filled(np.nan), name)
-    source, masked = ArraySource(pixels.data, name), np.ma.getmaskarray(pixels).all(axis=2)
-    if masked.any():
-        source.nodata = pixels.data[masked][0, 0].item()
-        if not np.array_equal((pixels.data == source.nodata).all(axis=2), masked):
-            raise InputError(f"{name}: its mask is not that of one nodata value; give floats with NaN")
-    return source
+def _voxel(given: Spacing, stated: Spacing | None) -> Spacing:
+    """Where only y and x are given, the depth is the file's, or else the same as x."""
+    if len(given.sizes) == 3:
+        return given
+    is_stated = stated is not None and stated.converts_to(given.unit)
+    depth = stated.to(given.unit).sizes[0] if stated and is_stated else given.sizes[-1]
+    return Spacing((depth, *given.sizes), given.unit)
+
+
+def _open_path(path: Path, axes: str | None, raw: bool) -> Stack:
+    """Each container's library is imported only if it is needed."""
+    open_part: Any = partial(open_stack, raw=raw)
+    if band_files(path):
+        return open_band_set(path, open_part)
+    if not path.is_dir():
+        return _open_file(path, axes, raw)
+    if is_zarr(path):
+        from labelfield.images.containers.ome_zarr import open_zarr
+
+        return open_zarr(path, axes, raw)
+    if "Z" in (axes or "") and (files := numbered(images_in(path))):
+        return open_slice_folder(path, files, open_part)
+    raise InputError(
+        f"{path}: a folder is one image only if it holds numbered slices, with {option('axes', 'ZYX')}"
+    )
+
+
+def _open_file(path: Path, axes: str | None, raw: bool) -> Stack:
+    path, inner = split_hdf5(path)
+    with path.open("rb") as stream:
+        start, suffix = stream.read(1024), suffix_of(path)
+    if reason := unread_reason(path):
+        raise InputError(f"{path}: {reason}")
+    if suffix in NIFTI_SUFFIXES:
+        from labelfield.images.containers.nifti import open_nifti
+
+        return open_nifti(path, axes)
+    if suffix in MRC_SUFFIXES:
+        from labelfield.images.containers.mrc import open_mrc
+
+        return open_mrc(path, axes)
+    # Otherwise the content decides, as many a ".jpg" is a PNG.
+    if start.startswith(b"\x93NUMPY"):
+        return open_npy(path, axes)
+    if start.startswith((b"II", b"MM")):
+        from labelfield.images.containers.tiff import open_tiff
+
+        return open_tiff(path, axes, raw)
+    if start.startswith(b"\x89HDF") or suffix in HDF5_SUFFIXES:
+        from labelfield.images.containers.hdf5 import open_hdf5
+
+        return open_hdf5(path, inner, axes)
+    is_vrt = suffix == ".vrt" and b"<VRTDataset" in start
+    if is_vrt or start.startswith((b"\0\0\0\x0cjP", b"\xffO\xffQ")):
+        from labelfield.images.containers.gdal import open_raster
+        from labelfield.images.containers.vrt import vrt_files
+
+        check_mask_file(path)
+        files = (*(vrt_files(path) if is_vrt else [path]), *find_sidecars(path))
+        return open_raster(path, "VRT" if is_vrt else "JP2OpenJPEG")._replace(files=files)
+    from labelfield.images.containers.pictures import open_picture
+
+    return open_picture(path, start)
+
+
+def __getattr__(name: str) -> Any:
+    """Names that have moved, until their users follow."""
+    from labelfield.images import listing, names
+
+    if name in ("list_images", "IMAGE_SUFFIXES"):
+        return getattr(listing if name == "list_images" else names, name)
+    raise AttributeError(name)

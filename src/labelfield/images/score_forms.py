@@ -33,7 +33,7 @@ def class_axis(
     name: str, readings: dict[int, tuple[int, int, int]], image: ImageSource, class_count: int | None
 ) -> int:
     """Choose among `readings`: for each axis that may hold the classes, the channels, height and width."""
-    height, width, _ = image.shape
+    height, width = image.grid[-2:]
     stored = " x ".join(map(str, next(iter(readings.values()))))
     fits = {
         axis: _fit(shape[1:], (height, width))
@@ -48,7 +48,7 @@ def class_axis(
             f"{name}: its shape, {stored}, does not have the proportions of {image.name}, "
             f"which is {height} high and {width} wide"
         )
-    if len(best) > 1 and max(readings[0]) > 1:
+    if len(best) > 1 and max(readings[best[0]]) > 1:
         raise InputError(
             f"{name}: in its shape, {stored}, the classes could be first or last; resize the scores"
         )

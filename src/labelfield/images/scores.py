@@ -1,5 +1,6 @@
 """An outside model's scores, in whatever form they come, as class probabilities on an image's pixels."""
 
+import math
 import os
 from collections.abc import Callable
 from functools import partial
@@ -10,9 +11,11 @@ import numpy as np
 
 from labelfield.classes import UNLABELLED
 from labelfield.errors import InputError
-from labelfield.images.arrays import map_npy
+from labelfield.images.arrays import Layout, UnknownAxesError, open_array
+from labelfield.images.containers.npy import map_npy, open_npy
 from labelfield.images.files import reading
-from labelfield.images.opening import images_in, open_image
+from labelfield.images.names import stem_of
+from labelfield.images.opening import images_in, open_stack
 from labelfield.images.score_forms import (
     channels_in_picture,
     class_axis,
@@ -20,11 +23,12 @@ from labelfield.images.score_forms import (
     refuse_nan,
     refuse_other_labels,
 )
-from labelfield.images.source import ImageSource
+from labelfield.images.source import ImageSource, Stack, Volume
 from labelfield.images.tiles import Window
+from labelfield.images.views import Joined
 
 Planes = Callable[[Window], np.ndarray]
-"""Gives a window of the stored values, as channels x height x width."""
+"""Gives a window of the stored values, with the channels first."""
 
 _LABEL_TRUST = 0.7
 """The probability that a hard label gets for itself. The rest is spread over all the classes."""
@@ -34,18 +38,18 @@ _JUDGED_VALUES, _JUDGED_ROWS = 2**25, 64
 
 
 class ScoreSource(ImageSource):
-    """Float32 probabilities at the image's size, one band to a class, interpolated bilinearly."""
+    """Float32 probabilities on an image's grid, one band to a class, interpolated linearly."""
 
     def __init__(
         self,
         name: str,
         planes: Planes,
-        stored_shape: tuple[int, int, int],
-        image: ImageSource,
+        stored_shape: tuple[int, ...],
+        grid: tuple[int, ...],
         class_count: int | None,
         silence: float | None = None,
     ) -> None:
-        """Pixels that hold the value `silence` say nothing."""
+        """`stored_shape` has the channels first. Pixels that hold the value `silence` say nothing."""
         self.name, self.dtype = name, np.dtype(np.float32)
         self._planes, self._stored, self._silence = planes, stored_shape[1:], silence
         values = _judged_values(planes, stored_shape)
@@ -53,27 +57,21 @@ class ScoreSource(ImageSource):
             silent = self._silent(values)
             values = np.zeros_like(values) if silent.all() else values[:, None, ~silent]
         self.kind, class_count = judge_values(name, values, class_count)
-        self.shape = (*image.shape[:2], class_count)
+        self.shape = (*grid, class_count)
 
     def read(self, window: Window | None = None) -> np.ndarray:
         window = window or self.bounds
-        if self._stored == self.shape[:2]:
+        if self._stored == self.grid:
             return self._probabilities(self._scores(self._planes(window)))
-        covering, rows, columns = self._locate(
-            np.arange(window.top, window.bottom), np.arange(window.left, window.right)
-        )
+        places = [
+            np.clip((np.r_[span] + 0.5) * stored / size - 0.5, 0, stored - 1)
+            for span, stored, size in zip(window.slices, self._stored, self.grid, strict=True)
+        ]
+        covering = Window(*(int(at[0]) for at in places), *(int(np.ceil(at[-1])) + 1 for at in places))
         scores = self._scores(self._planes(covering))
-        scores = _blend(lambda at: scores.take(at, axis=2), columns)
-        return self._probabilities(_blend(lambda at: scores.take(at, axis=1), rows, np.s_[:, None]))
-
-    def _locate(self, rows: np.ndarray, columns: np.ndarray) -> tuple[Window, np.ndarray, np.ndarray]:
-        """The stored window around some of the image's pixels, and their fractional places in it."""
-        y, x = (
-            np.clip((pixels + 0.5) * stored / size - 0.5, 0, stored - 1)
-            for pixels, stored, size in zip((rows, columns), self._stored, self.shape[:2], strict=True)
-        )
-        covering = Window(int(y.min()), int(x.min()), int(np.ceil(y.max())) + 1, int(np.ceil(x.max())) + 1)
-        return covering, y - covering.top, x - covering.left
+        for axis in reversed(range(len(places))):
+            scores = _blend(scores, places[axis] - covering.start[axis], axis + 1)
+        return self._probabilities(scores)
 
     def _silent(self, stored: np.ndarray) -> np.ndarray:
         return ((stored == self._silence) | np.isnan(stored)).any(axis=0)
@@ -85,7 +83,7 @@ class ScoreSource(ImageSource):
         if silent is not None:
             scores[:, silent] = 0.5 if self.kind == "probabilities" else 0
         refuse_nan(self.name, scores)
-        count = self.shape[2]
+        count = self.bands
         if self.kind in ("labels", "black and white"):
             labels = (scores[0] if self.kind == "labels" else scores[0] > 0).astype(np.int64)
             if silent is not None:
@@ -111,32 +109,48 @@ class ScoreSource(ImageSource):
 def open_scores(scores: Any, image: ImageSource, class_count: int | None = None) -> ScoreSource:
     """The probabilities in a file, an array or a CPU tensor. Without `class_count`, the scores tell it.
 
-    Scores are probabilities or logits, with channels first or last, at any resolution. One channel
-    scores the second of two classes, unless it holds whole numbers: those are class indices.
+    Scores are probabilities or logits, with channels first or last, at any resolution along y and x. One
+    channel scores the second of two classes, unless it holds whole numbers: those are class indices.
     """
     if isinstance(scores, ScoreSource):
         return scores
+    return _open(scores, open_stack(image), class_count)
+
+
+def open_stack_scores(scores: Any, stack: Stack, class_count: int | None = None) -> Stack:
+    """The probabilities for each slice of a stack. The channels may also come just before y and x."""
+    source = scores if isinstance(scores, ScoreSource) else _open(scores, stack, class_count)
+    slices = tuple(map(source.plane, range(source.grid[0]))) if stack.axes else (source,)
+    return Stack(slices, stack.axes, stack.shape, name=source.name)
+
+
+def _open(scores: Any, stack: Stack, class_count: int | None) -> ScoreSource:
+    """A stack's scores are one source, whose first axis runs over all the slices."""
+    first, silence = stack.slices[0], None
     if not isinstance(scores, str | os.PathLike):
-        silence = np.nan if np.ma.is_masked(scores) else None
-        scores = scores.astype(np.float32).filled(silence) if silence else scores
+        name = f"the scores for {stack.name if stack.axes else first.name}"
+        if np.ma.is_masked(scores):
+            scores, silence = scores.astype(np.float32).filled(np.nan), np.nan
         # NumPy can take neither a tensor's gradient nor its bfloat16.
-        array = np.asarray(scores.detach().float() if hasattr(scores, "detach") else scores)
-        return _open_array(
-            f"the scores for {image.name}", partial(np.asarray, array), image, class_count, silence
-        )
-    path = Path(scores)
-    with reading(path):
-        if path.suffix.lower() == ".npy":
-            return _open_array(str(path), map_npy(path), image, class_count)
-    source = open_image(path, raw=True)
-    (height, width, bands), planes = source.shape, partial(_bands_first, source)
-    if bands == 3 and source.dtype == np.uint8:
-        bands = channels_in_picture(str(path), _judged_values(planes, (bands, height, width)))
-        planes = partial(_bands_first, source, count=bands)
-    class_axis(str(path), {2: (bands, height, width)}, image, class_count)
-    # A nodata value such as 0 is a score too.
-    silence = None if source.nodata is None or 0 <= source.nodata <= UNLABELLED else source.nodata
-    return ScoreSource(str(path), planes, (bands, height, width), image, class_count, silence)
+        array = scores.detach().float() if hasattr(scores, "detach") else scores
+        array = array if isinstance(getattr(array, "dtype", None), np.dtype) else np.asarray(array)
+        stored = _array_channels(name, array, stack, class_count, partial(open_array, array, name))
+    elif (path := Path(scores)).suffix.lower() == ".npy":
+        with reading(name := str(path)):
+            stored = _array_channels(name, map_npy(path)(), stack, class_count, partial(open_npy, path))
+    else:
+        name, stored = str(path), _file_channels(path, stack)
+        # A nodata value such as 0 is a score too.
+        silence = None if stored.nodata is None or 0 <= stored.nodata <= UNLABELLED else stored.nodata
+    bands = stored.bands - (stored.has_alpha and stored.bands == 2)
+    if stored.path and stored.path.suffix.lower() != ".npy":
+        if bands == 3 and stored.dtype == np.uint8:
+            bands = channels_in_picture(
+                name, _judged_values(partial(_bands_first, stored), (3, *stored.grid))
+            )
+        class_axis(name, {2: (bands, stored.grid[-2], stored.grid[-1])}, first, class_count)
+    planes, grid = partial(_bands_first, stored, count=bands), (*stored.grid[:-2], *first.grid)
+    return ScoreSource(name, planes, (bands, *stored.grid), grid, class_count, silence)
 
 
 class ScoreFolder:
@@ -148,7 +162,7 @@ class ScoreFolder:
             raise InputError(f"{folder}: no such folder of scores")
         # A .npy file prevails over a picture of the same stem, which is then most likely its preview.
         files = sorted(images_in(self.folder), key=lambda path: path.suffix.lower() == ".npy")
-        self._files = {path.stem: path for path in files}
+        self._files = {stem_of(path): path for path in files}
 
     def find(self, stem: str) -> Path:
         if stem not in self._files:
@@ -156,51 +170,71 @@ class ScoreFolder:
         return self._files[stem]
 
 
-def _open_array(
-    name: str,
-    load: Callable[[], np.ndarray],
-    image: ImageSource,
-    class_count: int | None,
-    silence: float | None = None,
-) -> ScoreSource:
-    array = load()
-    shape = array.shape[1:] if array.ndim == 4 and len(array) == 1 else array.shape  # A batch of one.
-    if len(shape) not in (2, 3) or array.size == 0 or array.dtype.kind not in "biuf":
-        raise InputError(
-            f"{name}: expected numbers as classes x height x width, got {array.dtype} {array.shape}"
-        )
-    shape = (1,) * (3 - len(shape)) + shape
-    readings = {0: (shape[0], shape[1], shape[2])}
-    if array.ndim > 2:
-        readings[2] = (shape[2], shape[0], shape[1])
-    axis = class_axis(name, readings, image, class_count)
-    return ScoreSource(
-        name, partial(_array_planes, load, shape, axis), readings[axis], image, class_count, silence
+def _file_channels(path: Path, stack: Stack) -> ImageSource:
+    """A file's scores. Where it has several slices for each of the stack's, those are the channels."""
+    try:
+        stored = open_stack(path, raw=True)
+    except UnknownAxesError as error:
+        outer = "TZ"[-len(stack.axes) :] if stack.axes else ""
+        stored = open_stack(path, axes=outer + "CYX"[len(outer) - error.ndim :], raw=True)
+    count = len(stack.slices)
+    is_by_class = stored.shape[1:] == stack.shape and stored.slices[0].bands == 1
+    if not (is_by_class or (len(stored.slices) == count and stored.depth in (1, stack.depth, count))):
+        raise InputError(f"{path}: it has {len(stored.slices)} slices, but {stack.name} has {count}")
+    slices = (
+        stored.slices
+        if len(stored.slices) == count
+        else [Joined(stored.slices[at::count]) for at in range(count)]
     )
+    return Volume(slices, str(path)) if stack.axes else slices[0]
 
 
-def _array_planes(
-    load: Callable[[], np.ndarray], shape: tuple[int, ...], axis: int, window: Window
-) -> np.ndarray:
-    return np.moveaxis(np.asarray(load()).reshape(shape), axis, 0)[:, *window.slices]
+def _array_channels(
+    name: str, array: Any, stack: Stack, class_count: int | None, open_as: Callable[..., Stack]
+) -> ImageSource:
+    """An array's scores, opened by `open_as` with the order of axes that fits the stack."""
+    outer = "TZ"[-len(stack.axes) :] if stack.axes else ""
+    orders = [outer + "YX", outer + "CYX", "C" + outer + "YX", outer + "YXC"]
+    if not outer:
+        orders += ["TCYX", "TYXC"]  # A batch of one.
+    layouts = [Layout(axes, tuple(array.shape)) for axes in dict.fromkeys(orders) if len(axes) == array.ndim]
+    layouts = [layout for layout in layouts if layout.slice_shape == stack.shape]
+    if not layouts or 0 in array.shape or array.dtype.kind not in "biuf":
+        slices = "".join(f"{size} x " for size in stack.shape)
+        raise InputError(
+            f"{name}: expected numbers as {slices}classes x height x width, got {array.dtype} {array.shape}"
+        )
+    if outer and len(layouts) > 1:  # With as many classes as slices, only the values can tell them apart.
+        corner = np.asarray(array[(slice(0, UNLABELLED),) * (array.ndim - 2) + (slice(0, 8),) * 2], float)
+        layouts = [
+            one for one in layouts if np.allclose(corner.sum(one.axes.index("C")), 1, atol=0.01)
+        ] or layouts
+    readings = {layout.axes.find("C"): (layout.image_shape[2], *layout.image_shape[:2]) for layout in layouts}
+    axis = class_axis(name, readings, stack.slices[0], class_count)
+    slices = open_as(axes=next(one.axes for one in layouts if one.axes.find("C") == axis)).slices
+    return Volume(slices, name) if outer else slices[0]
 
 
 def _bands_first(source: ImageSource, window: Window, count: int | None = None) -> np.ndarray:
-    return np.moveaxis(source.read(window), 2, 0)[:count]
+    return np.moveaxis(source.read(window), -1, 0)[:count]
 
 
-def _judged_values(planes: Planes, shape: tuple[int, int, int]) -> np.ndarray:
-    channels, height, width = shape
-    if channels * height * width <= _JUDGED_VALUES:
-        return planes(Window(0, 0, height, width))
-    rows = np.linspace(0, height - 1, _JUDGED_ROWS, dtype=int).tolist()
-    return np.concatenate([planes(Window(row, 0, row + 1, width)).copy() for row in rows], axis=1)
+def _judged_values(planes: Planes, shape: tuple[int, ...]) -> np.ndarray:
+    """All the values, or rows from all over, as (channels, rows, width)."""
+    channels, *lines, width = shape
+    if math.prod(shape) <= _JUDGED_VALUES:
+        return planes(Window.whole(shape[1:])).reshape(channels, -1, width)
+    numbers = np.linspace(0, math.prod(lines) - 1, _JUDGED_ROWS, dtype=int)
+    starts = np.transpose(np.unravel_index(numbers, lines)).tolist()
+    rows = [planes(Window(*start, 0, *(at + 1 for at in start), width)) for start in starts]
+    return np.concatenate([row.reshape(channels, 1, width) for row in rows], axis=1)
 
 
-def _blend(take: Callable[[np.ndarray], np.ndarray], places: np.ndarray, along: Any = np.s_[:]) -> np.ndarray:
-    """Interpolate between what `take` gives at the whole numbers on either side of `places`."""
+def _blend(scores: np.ndarray, places: np.ndarray, axis: int) -> np.ndarray:
+    """Interpolate along an axis, between the whole numbers on either side of `places`."""
     before = places.astype(np.intp)
-    values, share = take(before), (places - before).astype(np.float32)
+    values, share = scores.take(before, axis), (places - before).astype(np.float32)
     if share.any():
-        values += share[along] * (take(np.ceil(places).astype(np.intp)) - values)
+        after = scores.take(np.ceil(places).astype(np.intp), axis)
+        values += share.reshape(-1, *[1] * (scores.ndim - axis - 1)) * (after - values)
     return values

@@ -1,10 +1,11 @@
-"""From the values in a file to the image that they mean: orientation, colour models and alpha."""
+"""From the values in a file to the image that they mean: orientation, colour models, alpha and bands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
+from labelfield.errors import InputError
 from labelfield.images.source import DerivedSource, ImageSource
 from labelfield.images.tiles import Window, cut_tiles
 
@@ -18,7 +19,7 @@ _ORIENTATIONS = {
     7: (True, True, True),
     8: (False, True, True),
 }
-_ALPHA_PROBE_SIDE, _ALPHA_PROBES = 1024, 16
+_PROBE_SIDE, _PROBES = 1024, 16
 # A cut-out has some partly transparent pixels along its edge; a measured band has little else.
 _SOFT_EDGE_SHARE = 0.05
 
@@ -27,8 +28,10 @@ class _Upright(DerivedSource):
     def __init__(self, base: ImageSource, orientation: int) -> None:
         super().__init__(base)
         self._flip_rows, self._flip_columns, self._swap = _ORIENTATIONS[orientation]
+        self.valid, self.orientation = base.valid and _Upright(base.valid, orientation), None
         if self._swap:
             self.shape = (base.shape[1], base.shape[0], base.shape[2])
+            self.spacing = base.spacing and base.spacing._replace(sizes=base.spacing.sizes[::-1])
 
     def read(self, window: Window | None = None) -> np.ndarray:
         top, left, bottom, right = window or self.bounds
@@ -50,17 +53,51 @@ class Converted(DerivedSource):
     def __init__(self, base: ImageSource, convert: Callable[[np.ndarray], np.ndarray]) -> None:
         super().__init__(base)
         self._convert = convert
-        example = convert(np.zeros((1, 1, base.shape[2]), base.dtype))
-        self.shape, self.dtype = (*base.shape[:2], example.shape[2]), example.dtype
+        example = convert(np.zeros((1, 1, base.bands), base.dtype))
+        self.shape, self.dtype = (*base.grid, example.shape[-1]), example.dtype
         self.palette, self.has_alpha = None, False
 
     def read(self, window: Window | None = None) -> np.ndarray:
         return self._convert(self.base.read(window))
 
 
-def upright(source: ImageSource, orientation: object) -> ImageSource:
-    """Apply an EXIF orientation."""
-    return _Upright(source, orientation) if isinstance(orientation, int) and 2 <= orientation <= 8 else source
+class Joined(DerivedSource):
+    """The bands of several sources on one grid, as one source."""
+
+    def __init__(self, parts: Sequence[ImageSource]) -> None:
+        super().__init__(parts[0])
+        self.shape = (*self.grid, sum(part.bands for part in parts))
+        self.dtype = np.result_type(*(part.dtype for part in parts))
+        self.palette, self.has_alpha, self._parts = None, False, parts
+
+    def read(self, window: Window | None = None) -> np.ndarray:
+        return np.concatenate([part.read(window) for part in self._parts], axis=-1, dtype=self.dtype)
+
+
+class Resampled(DerivedSource):
+    """A 2-D source on another grid over the same extent. Each pixel takes the value under its centre."""
+
+    def __init__(self, base: ImageSource, grid: tuple[int, ...]) -> None:
+        super().__init__(base)
+        self.shape, self.valid = (*grid, base.bands), base.valid and Resampled(base.valid, grid)
+        self.georeference = self.spacing = None
+
+    def read(self, window: Window | None = None) -> np.ndarray:
+        if self.grid == self.base.grid:
+            return self.base.read(window)
+        spans = zip((window or self.bounds).slices, self.base.grid, self.grid, strict=True)
+        rows, columns = ((2 * np.r_[span] + 1) * old // (2 * new) for span, old, new in spans)
+        pixels = self.base.read(
+            Window(int(rows[0]), int(columns[0]), int(rows[-1]) + 1, int(columns[-1]) + 1)
+        )
+        return pixels.take(rows - rows[0], axis=0).take(columns - columns[0], axis=1)
+
+
+def as_displayed(source: ImageSource) -> ImageSource:
+    """An image turned as its orientation says. Map coordinates refer to stored pixels, so a map is not."""
+    if source.orientation not in _ORIENTATIONS or source.georeference or len(source.grid) > 2:
+        return source
+    return _Upright(source, source.orientation)
 
 
 def in_colour(source: ImageSource) -> ImageSource:
@@ -71,8 +108,8 @@ def in_colour(source: ImageSource) -> ImageSource:
     if source.nodata is not None:
         is_measured = np.arange(len(table)) != source.nodata
         [table] = _transparent_as_zero(np.column_stack([table, is_measured])[None])
-    coloured = Converted(source, partial(_look_up, table))
-    coloured.nodata = None if source.nodata is None else 0
+    coloured = Converted(source, partial(_look_up, table, source.has_alpha))
+    coloured.nodata, coloured.has_alpha = None if source.nodata is None else 0, source.has_alpha
     return coloured
 
 
@@ -86,12 +123,10 @@ def resolve_alpha(source: ImageSource) -> ImageSource:
         return source
     height, width, _ = source.shape
     # One row shows most measured bands for what they are, and spares decoding the image twice.
-    row = Window(height // 2, 0, height // 2 + 1, min(width, _ALPHA_PROBE_SIDE))
+    row = Window(height // 2, 0, height // 2 + 1, min(width, _PROBE_SIDE))
     if _count_alpha(source, row)[1] > 0.9 * row.right:
         return source
-    tiles = cut_tiles(source.grid, _ALPHA_PROBE_SIDE)
-    probes = np.unique(np.linspace(0, len(tiles) - 1, _ALPHA_PROBES).round().astype(int))
-    solid, partly = np.sum([_count_alpha(source, tiles[index].core) for index in probes], axis=0)
+    solid, partly = np.sum([_count_alpha(source, window) for window in _probes(source)], axis=0)
     if partly > _SOFT_EDGE_SHARE * solid:
         return source
     all_opaque = solid == height * width
@@ -101,24 +136,42 @@ def resolve_alpha(source: ImageSource) -> ImageSource:
 def with_bands(source: ImageSource, bands: int) -> ImageSource:
     """The reading of a file that has this many bands, if it has one, or else `source` unchanged.
 
-    A grey JPEG can be read as RGB, and a band tagged as alpha can be kept or dropped.
+    Grey is the same picture as one band and as RGB, and a band tagged as alpha can be kept or dropped.
     """
-    if source.shape[2] == bands:
+    if source.bands == bands:
         return source
-    if isinstance(source, Converted) and source.base.has_alpha and source.base.shape[2] == bands:
+    if isinstance(source, Converted) and source.base.has_alpha and source.base.bands == bands:
         return source.base
-    if source.has_alpha and source.shape[2] == bands + 1:
+    if source.has_alpha and source.bands == bands + 1:
         return _cut_out(source)
-    is_jpeg = source.path is not None and source.path.suffix.lower() in (".jpg", ".jpeg")
-    if is_jpeg and (source.shape[2], bands) == (1, 3):
-        return Converted(source, partial(np.repeat, repeats=3, axis=2))
+    if (source.bands, bands) == (1, 3):
+        return Converted(source, partial(np.repeat, repeats=3, axis=-1))
+    if (source.bands, bands) == (3, 1) and all(_is_grey(source.read(window)) for window in _probes(source)):
+        return Converted(source, partial(_only_grey, source.name))
     return source
 
 
+def _probes(source: ImageSource) -> list[Window]:
+    """Windows that cover a small image, and are spread over a large one."""
+    tiles = cut_tiles(source.grid, (1, _PROBE_SIDE, _PROBE_SIDE)[-len(source.grid) :])
+    return [tiles[at].core for at in np.unique(np.linspace(0, len(tiles) - 1, _PROBES).round().astype(int))]
+
+
+def _is_grey(rgb: np.ndarray) -> bool:
+    return all(np.array_equal(rgb[..., 0], rgb[..., band], equal_nan=True) for band in (1, 2))
+
+
+def _only_grey(name: str, rgb: np.ndarray) -> np.ndarray:
+    if not _is_grey(rgb):
+        raise InputError(f"{name}: part of it is in colour, but one band is needed")
+    return rgb[..., :1].copy()
+
+
 def _count_alpha(source: ImageSource, window: Window) -> tuple[int, int]:
-    """A window's opaque pixels, and its partly transparent ones."""
+    """A window's opaque pixels, and its partly transparent ones. GDAL writes 255 for opaque in any type."""
     alpha = source.read(window)[..., -1]
-    solid = int(np.count_nonzero(alpha == (np.iinfo(alpha.dtype).max if alpha.dtype.kind in "iu" else 1)))
+    full = np.iinfo(alpha.dtype).max if alpha.dtype.kind in "iu" else 1
+    solid = int(np.count_nonzero((alpha == full) | (alpha == 255)))
     return solid, int(np.count_nonzero(alpha)) - solid
 
 
@@ -139,13 +192,14 @@ def _transparent_as_nan(pixels: np.ndarray) -> np.ndarray:
 
 def _transparent_as_zero(pixels: np.ndarray) -> np.ndarray:
     colour = _without_alpha(pixels)
-    colour[~colour.any(axis=2)] = 1  # Visible black moves by one level, so as not to be taken for nodata.
+    colour[~colour.any(axis=-1)] = 1  # Visible black moves by one level, so as not to be taken for nodata.
     colour[pixels[..., -1] == 0] = 0
     return colour
 
 
-def _look_up(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    return table.take(indices[..., 0], axis=0, mode="clip")
+def _look_up(table: np.ndarray, has_alpha: bool, indices: np.ndarray) -> np.ndarray:
+    colours = table.take(indices[..., 0], axis=0, mode="clip")
+    return np.concatenate([colours, indices[..., -1:]], axis=-1) if has_alpha else colours
 
 
 def _inks_to_rgb(inks: np.ndarray) -> np.ndarray:

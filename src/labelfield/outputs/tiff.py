@@ -1,15 +1,18 @@
 """TIFF files, streamed a tile or a slice at a time, placed and scaled like the image that they describe."""
 
-from collections.abc import Iterator
+import io
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
 
+from labelfield.images.containers.tiff_metadata import GEO_TAGS, NODATA_TAG, OME_UNITS
+from labelfield.images.files import blocks_under
+from labelfield.images.georeference import Georeference
 from labelfield.images.source import ImageSource, Stack
-from labelfield.images.tiff_metadata import NODATA_TAG
-from labelfield.images.tiles import Window
+from labelfield.images.spacing import METRES, UNKNOWN_UNIT, Spacing
 
 _TILE = 256
 _MAX_UNTILED_PIXELS = 4096**2
@@ -25,47 +28,101 @@ def write_tiff(
     colours: np.ndarray | None = None,
     nodata: float | None = None,
 ) -> None:
-    """Write slices of any bands, or of indices into `colours` (256, 3)."""
-    first = stack.slices[0]
+    """Write slices of any bands, or of indices into `colours` (256, 3).
+
+    The file is a GeoTIFF if `like` is on a map. Otherwise it is ImageJ's if ImageJ can hold it and the image
+    was not OME, or else OME if there is a pixel size to keep.
+    """
+    first, spacing = stack.slices[0], stack.spacing or like.spacing
     height, width, bands = first.shape
-    axes = stack.axes + ("YX" if bands == 1 else "YXS")
+    outer, shape, slices = _in_stored_order(stack)
+    axes = outer + ("YX" if bands == 1 else "YXS")
+    is_rgb = bands == 3 and first.dtype.kind == "u"
     options: dict[str, Any] = {
-        "shape": (*stack.shape, *first.shape)[: len(axes)],
+        "shape": (*shape, *first.shape)[: len(axes)],
         "dtype": first.dtype,
-        "photometric": "rgb" if bands == 3 else "minisblack" if colours is None else "palette",
+        "photometric": "rgb" if is_rgb else "minisblack" if colours is None else "palette",
         "planarconfig": "contig" if bands > 1 else None,
         "colormap": None if colours is None else colours.T.astype(np.uint16) * 257,
-        "bigtiff": len(stack.slices) * height * width * bands * first.dtype.itemsize > _MAX_CLASSIC_BYTES,
+        "bigtiff": len(slices) * height * width * bands * first.dtype.itemsize > _MAX_CLASSIC_BYTES,
         "compression": "zlib",
         "maxworkers": 1,
         "metadata": {"axes": axes},
         "extratags": [] if nodata is None else [(NODATA_TAG, "s", 0, str(nodata))],
+        "ome": False,
     }
+    is_tiled = like.georeference is not None or height * width > _MAX_UNTILED_PIXELS
+    suits_imagej = outer in _IMAGEJ_AXES and (bands, first.dtype.name) in _IMAGEJ_PIXELS
+    was_ome = stack.container == "ome-tiff"
     if like.georeference is not None:
-        options["extratags"] += [_encoded(*tag) for tag in like.georeference.tags]
-    elif like.spacing is not None:
-        options["resolution"] = (1 / like.spacing.sizes[-1], 1 / like.spacing.sizes[-2])
-        options["resolutionunit"] = "none"
-        options["metadata"]["unit"] = like.spacing.unit.replace("µ", "u").encode("unicode_escape").decode()
-    if like.georeference is not None or height * width > _MAX_UNTILED_PIXELS:
-        tifffile.imwrite(path, _tiles(stack), tile=(_TILE, _TILE), **options)
-        return
-    suits_imagej = stack.axes in _IMAGEJ_AXES and (bands, first.dtype.name) in _IMAGEJ_PIXELS
-    pages = (image.read().reshape(options["shape"][len(stack.shape) :]) for image in stack.slices)
-    tifffile.imwrite(path, pages, imagej=suits_imagej and not options["bigtiff"], **options)
+        options["extratags"] += geotiff_tags(like.georeference)
+    elif suits_imagej and not (is_tiled or options["bigtiff"] or was_ome or _lacks_depth(stack, spacing)):
+        options["imagej"] = True
+        options["metadata"] |= _imagej_calibration(spacing)
+    elif (spacing or was_ome) and set(outer) <= set("TZ"):
+        options["ome"] = True
+        # A random identifier would make equal results differ.
+        options["metadata"] |= _ome_calibration(spacing) | {"UUID": "00000000-0000-0000-0000-000000000000"}
+    if spacing is not None and like.georeference is None:
+        options["resolution"], options["resolutionunit"] = (
+            (1 / spacing.sizes[-1], 1 / spacing.sizes[-2]),
+            "none",
+        )
+    if is_tiled:
+        tifffile.imwrite(path, _tiles(slices), tile=(_TILE, _TILE), **options)
+    else:
+        tifffile.imwrite(
+            path, (image.read().reshape(options["shape"][len(shape) :]) for image in slices), **options
+        )
 
 
-def _encoded(code: int, kind: int, count: int, value: Any) -> tuple[int, int, int, Any]:
-    return (
-        code,
-        kind,
-        count,
-        value.encode() if isinstance(value, str) else value,
-    )  # tifffile takes only ASCII.
+def geotiff_tags(place: Georeference) -> list[tuple[int, int, int, Any]]:
+    """The tags in which GDAL records a place: the code, type, count and value of each."""
+    from labelfield.images.containers.gdal import tiny_geotiff
+
+    with tifffile.TiffFile(io.BytesIO(tiny_geotiff(place))) as tiff:
+        tags = [tag for tag in tiff.pages.first.tags if tag.code in GEO_TAGS]
+        # tifffile takes text only if it is ASCII.
+        return [
+            (
+                tag.code,
+                int(tag.dtype),
+                tag.count,
+                tag.value.encode() if isinstance(tag.value, str) else tag.value,
+            )
+            for tag in tags
+        ]
 
 
-def _tiles(stack: Stack) -> Iterator[np.ndarray]:
-    for image in stack.slices:
-        for top in range(0, image.shape[0], _TILE):
-            for left in range(0, image.shape[1], _TILE):
-                yield image.read(Window(top, left, top + _TILE, left + _TILE).overlap(image.bounds))
+def _in_stored_order(stack: Stack) -> tuple[str, tuple[int, ...], list[ImageSource]]:
+    """The axes, shape and slices of a stack, in the order that its file had."""
+    order = sorted(range(len(stack.axes)), key=lambda axis: stack.stored_axes.find(stack.axes[axis]))
+    numbers = np.arange(len(stack.slices)).reshape(stack.shape).transpose(order)
+    return "".join(stack.axes[axis] for axis in order), numbers.shape, [stack.slices[n] for n in numbers.flat]
+
+
+def _lacks_depth(stack: Stack, spacing: Spacing | None) -> bool:
+    """ImageJ would take a depth that is not stated for one unit."""
+    return stack.depth > 1 and spacing is not None and len(spacing.sizes) == 2
+
+
+def _imagej_calibration(spacing: Spacing | None) -> dict[str, Any]:
+    if spacing is None:
+        return {}
+    unit = spacing.unit.replace("µ", "u")
+    escaped = "".join(letter if letter.isascii() else f"\\u{ord(letter):04X}" for letter in unit)
+    return {"unit": escaped} | ({"spacing": spacing.sizes[0]} if len(spacing.sizes) == 3 else {})
+
+
+def _ome_calibration(spacing: Spacing | None) -> dict[str, Any]:
+    if spacing is None:
+        return {}
+    unit = spacing.unit if spacing.unit in METRES else UNKNOWN_UNIT
+    sizes = {f"PhysicalSize{axis}": size for axis, size in zip("XYZ", spacing.sizes[::-1], strict=False)}
+    return sizes | {f"{key}Unit": OME_UNITS.get(unit, unit) for key in sizes}
+
+
+def _tiles(slices: Sequence[ImageSource]) -> Iterator[np.ndarray]:
+    for image in slices:
+        for _, place in blocks_under(image.bounds, (_TILE, _TILE)):
+            yield image.read(place.overlap(image.bounds))

@@ -15,7 +15,6 @@ from labelfield.classes import UNLABELLED
 from labelfield.errors import InputError
 from labelfield.images.opening import open_stack, with_bands
 from labelfield.images.scores import open_scores
-from labelfield.images.sidecars import sidecar_georeference
 from labelfield.images.source import ImageSource, Stack
 from labelfield.images.views import Converted
 from labelfield.models.labelling import Labeller, Model
@@ -66,10 +65,6 @@ class ImageWriter:
         stack = open_stack(job.image, axes=self.axes)
         if stack.axes and (job.scores or self.outputs.polygons or self.model.labels_regions):
             raise InputError(f"{job.image}: a stack cannot be used with scores, polygons or a model of boxes")
-        first = stack.slices[0]
-        if first.georeference is None and (place := sidecar_georeference(job.image)):
-            for image in stack.slices:
-                image.georeference, image.spacing = place, place.spacing(*first.shape[:2])
         return stack._replace(slices=tuple(with_bands(image, self.model.bands) for image in stack.slices))
 
     def places(self, job: Job, stack: Stack) -> dict[str, str]:

@@ -1,0 +1,204 @@
+"""TIFF files, read by the strip or tile so that a window costs only what it covers."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
+
+from labelfield.images.arrays import Layout, from_mapped, lazy_stack, unknown_axes
+from labelfield.images.containers.sidecars import check_mask_file, describe, find_sidecars
+from labelfield.images.containers.tiff_metadata import GEO_TAGS, NODATA_TAG, stated_spacing
+from labelfield.images.containers.tiff_series import main_series, series_files
+from labelfield.images.files import (
+    blocks_under,
+    check_length,
+    check_size,
+    copy_overlap,
+    reading,
+    recent_blocks,
+    version,
+)
+from labelfield.images.source import ImageSource, Stack, native
+from labelfield.images.tiles import Window
+from labelfield.images.views import Converted, from_cmyk
+
+_UNNAMED_AXES = set("QI")
+
+
+def open_tiff(path: Path, axes: str | None, raw: bool) -> Stack:
+    """The image or stack in a TIFF, at full resolution."""
+    with main_series(path) as (tiff, series):
+        page, sidecars = series.keyframe, find_sidecars(path)
+        layout = _layout(path, tiff, series, axes, raw)
+        layout.check(path)
+        stack = _pixels(path, series, layout).with_spacing(stated_spacing(tiff, series))
+        # ImageJ keeps a display table in the palette; the values are the measurements.
+        has_palette = page.photometric == PHOTOMETRIC.PALETTE and (raw or not tiff.is_imagej)
+        palette = _palette(page) if has_palette else None
+        has_alpha = page.extrasamples[-1:] in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
+        for source in stack.slices:
+            source.palette, source.has_alpha = palette, has_alpha and source.bands == page.samplesperpixel
+            source.orientation = page.tags.valueof("Orientation")
+        has_mask = any(other.keyframe.is_mask for other in tiff.series)
+        if sidecars or has_mask or any(code in page.tags for code in (*GEO_TAGS, NODATA_TAG)):
+            describe(stack.slices, path, "GTiff")
+        return stack._replace(
+            slices=tuple(_in_its_colour_model(source, tiff, page, raw) for source in stack.slices),
+            files=(*series_files(path, series), *sidecars),
+            container="ome-tiff" if series.kind == "ome" else "",
+        )
+
+
+def _layout(
+    path: Path, tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries, given: str | None, raw: bool
+) -> Layout:
+    axes, shape = series.axes, series.shape
+    is_unnamed = any(letter in _UNNAMED_AXES and size > 1 for letter, size in zip(axes, shape, strict=True))
+    # Unless told otherwise, tifffile saves three or four slices as the planes of one colour picture.
+    if raw and axes == "SYX" and shape[0] <= 4 and series.kind == "shaped":
+        is_unnamed = "axes" not in (tiff.shaped_metadata or [{}])[0]
+    if given is not None and len(given) == len(axes) - 1 and axes.endswith("S"):
+        given += "S"
+    if given is not None and len(given) == len(axes) and (is_unnamed or given.find("YX") == axes.find("YX")):
+        return Layout(given, shape)
+    if is_unnamed:
+        raise unknown_axes(path, shape)
+    return Layout(axes, shape)
+
+
+def _pixels(path: Path, series: tifffile.TiffPageSeries, layout: Layout) -> Stack:
+    """The stored values, through the quickest reader that gets them right."""
+    page, file = series.keyframe, path.absolute()
+    if not series.is_multifile and series.dataoffset is not None and page.is_final:
+        check_length(path, series.dataoffset + series.nbytes)
+        dtype = series.dtype.newbyteorder(page.parent.byteorder)
+        load = partial(np.memmap, file, dtype, "r", series.dataoffset, series.shape)
+        return lazy_stack(path, from_mapped(load), dtype, layout)
+    if len(series) * page.size < series.size:
+        raise EOFError("some pages are missing")
+    if _needs_gdal(page) and len(series) == 1 and not layout.slice_axes:
+        from labelfield.images.containers.gdal import open_raster
+
+        check_mask_file(path)
+        return open_raster(path, "GTiff")
+    is_plain = layout.axes.find("YX") == series.axes.find("YX") and page.imagedepth == 1
+    if is_plain and series.dtype.kind != "c":
+        planes = layout.arranged(_plane_numbers(series))
+        planes = planes.reshape(-1, planes.shape[-1]).tolist()
+        return layout.stack(str(path), [_SegmentedSource(path, page, layout, numbers) for numbers in planes])
+    check_size(path, layout.image_shape, series.size // layout.image_shape[2])
+    return lazy_stack(path, from_mapped(partial(_decode_whole, file)), series.dtype, layout)
+
+
+def _needs_gdal(page: tifffile.TiffPage) -> bool:
+    """tifffile drops LERC's mask, and takes the bands of any JPEG for a picture's interleaved colours."""
+    is_picture = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.SEPARATED)
+    is_usual = page.samplesperpixel == 1 or (is_picture and page.planarconfig == PLANARCONFIG.CONTIG)
+    return page.compression == COMPRESSION.LERC or (page.compression == COMPRESSION.JPEG and not is_usual)
+
+
+def _decode_whole(file: Path) -> np.ndarray:
+    def decode() -> np.ndarray:
+        with main_series(file) as (_, series):
+            return series.asarray(maxworkers=1)
+
+    return recent_blocks.get((file, version(file)), decode)
+
+
+def _plane_numbers(series: tifffile.TiffPageSeries) -> np.ndarray:
+    """The series with one pixel to a plane, holding the plane's place among all the pages' planes."""
+    after_x = series.axes.index("X") + 1
+    shape = (*series.shape[: after_x - 2], *[1] * (len(series.shape) - after_x + 2))
+    return np.arange(np.prod(shape)).reshape(shape)
+
+
+class _Page(NamedTuple):
+    """Where a page's strips or tiles are, and how to decode one."""
+
+    file: Path
+    offsets: Sequence[int]
+    lengths: Sequence[int]
+    decode: Callable[..., Any]
+
+
+@lru_cache(maxsize=16)
+def _pages(file: Path, _version: object) -> list[_Page]:
+    with main_series(file) as (_, series):
+        pages: list[Any] = [page for page in series if page is not None]
+        if len(pages) < len(series):
+            raise EOFError("some pages, or other files of its set, are missing")
+        return [
+            _Page(
+                Path(page.parent.filehandle.path),
+                page.dataoffsets,
+                page.databytecounts,
+                partial(
+                    page.keyframe.decode, jpegtables=page.jpegtables, jpegheader=page.keyframe.jpegheader
+                ),
+            )
+            for page in pages
+        ]
+
+
+class _SegmentedSource(ImageSource):
+    """One slice, whose bands are in the `planes` of these numbers."""
+
+    def __init__(self, path: Path, page: tifffile.TiffPage, layout: Layout, planes: list[int]) -> None:
+        self.path, self.name, self._file = path, str(path), path.absolute()
+        self.shape, self.dtype = layout.image_shape, native(np.dtype(page.dtype))
+        self._planes, self._planes_per_page, self._samples = planes, page.shaped[0], page.shaped[-1]
+        self._step = (
+            (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, self.shape[1])
+        )
+        check_size(path, self.shape, self._step[0] * self._step[1])
+
+    def read(self, window: Window | None = None) -> np.ndarray:
+        window = window or self.bounds
+        pixels = np.empty((*window.shape, self.bands), self.dtype)
+        with reading(self.name):
+            pages = _pages(self._file, version(self._file))
+            for index, plane in enumerate(self._planes):
+                page, plane_in_page = divmod(plane, self._planes_per_page)
+                bands = slice(index * self._samples, (index + 1) * self._samples)
+                self._read_plane(pages[page], plane_in_page, window, pixels[..., bands])
+        return pixels
+
+    def _read_plane(self, page: _Page, plane: int, window: Window, out: np.ndarray) -> None:
+        down, across = (-(-length // step) for length, step in zip(self.grid, self._step, strict=True))
+        stamp, is_shared = version(page.file), window != self.bounds
+        for (row, column), place in blocks_under(window, self._step):
+            number = (plane * down + row) * across + column
+            decode = partial(self._decode, page, number)
+            key = (page.file, stamp, page.offsets[number], number)
+            copy_overlap(recent_blocks.get(key, decode) if is_shared else decode(), place, out, window)
+
+    def _decode(self, page: _Page, number: int) -> np.ndarray:
+        length = page.lengths[number]
+        if length == 0:  # A sparse file leaves out the tiles that hold nothing.
+            return np.full((*self._step, self._samples), self.nodata or 0, self.dtype)
+        check_length(page.file, page.offsets[number] + length)
+        with page.file.open("rb") as stream:
+            stream.seek(page.offsets[number])
+            return page.decode(stream.read(length), number)[0][0]
+
+
+def _palette(page: tifffile.TiffPage) -> np.ndarray:
+    table = np.asarray(page.colormap).T
+    return (table >> 8 if table.max() > 255 else table).astype(np.uint8)
+
+
+def _in_its_colour_model(
+    source: ImageSource, tiff: tifffile.TiffFile, page: tifffile.TiffPage, raw: bool
+) -> ImageSource:
+    if page.photometric == PHOTOMETRIC.SEPARATED and source.bands == 4 and source.dtype.kind == "u":
+        return from_cmyk(source)
+    # To ImageJ, OME and GDAL, white as zero is only a way to display values. One bit has only its look.
+    holds_values = raw or tiff.is_imagej or tiff.is_ome or source.georeference or source.nodata is not None
+    is_negative = page.photometric == PHOTOMETRIC.MINISWHITE and source.dtype.kind == "u"
+    if is_negative and (page.bitspersample == 1 or not holds_values):
+        return Converted(source, partial(np.subtract, source.dtype.type(2**page.bitspersample - 1)))
+    return source

@@ -1,0 +1,114 @@
+"""Find the images among files and folders, each once, and say what was passed over."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from labelfield.errors import InputError
+from labelfield.images.containers.band_files import band_files, find_band_sets, is_quality_layer
+from labelfield.images.containers.sidecars import find_sidecars, sidecar_names
+from labelfield.images.containers.slice_folders import numbered
+from labelfield.images.names import (
+    IMAGE_SUFFIXES,
+    is_image,
+    is_litter,
+    split_hdf5,
+    stem_of,
+    suffix_of,
+    unread_reason,
+)
+from labelfield.images.opening import images_in, is_zarr, open_stack
+
+__all__ = [
+    "IMAGE_SUFFIXES",
+    "files_of",
+    "group_files",
+    "is_image",
+    "is_slice_folder",
+    "list_images",
+    "stem_of",
+    "unread_reason",
+]
+
+
+def list_images(
+    paths: Iterable[str | os.PathLike[str]],
+    axes: str | None = None,
+    passed_over: dict[Path, str] | None = None,
+) -> list[Path]:
+    """The given images and those directly inside the given folders, as paths for `open_stack`.
+
+    Whatever else is in the folders, other than litter and sidecars, goes into `passed_over` with the reason.
+    """
+    passed_over = {} if passed_over is None else passed_over
+    found: dict[str, Path] = {}
+    for path in map(Path, paths):
+        is_one = not path.is_dir() or is_zarr(path) or is_slice_folder(path, axes)
+        for file in [path] if is_one else _list_folder(path, passed_over):
+            found.setdefault(os.path.normpath(file.absolute()), file)
+    return group_files(list(found.values()), passed_over)
+
+
+def group_files(paths: Sequence[Path], passed_over: dict[Path, str] | None = None) -> list[Path]:
+    """The paths with one for each set of band files or OME files, and none for the parts of a VRT."""
+    passed_over = {} if passed_over is None else passed_over
+    parts: set[str] = set()
+    for path in paths:
+        if suffix_of(path) == ".vrt" or ".ome.tif" in path.name.lower():
+            own = os.path.normpath(path.absolute())
+            if own not in parts:
+                parts |= {os.path.normpath(file.absolute()) for file in files_of(path)} - {own}
+    paths = [path for path in paths if os.path.normpath(path.absolute()) not in parts]
+    sets = find_band_sets(paths, open_stack)
+    scenes = set(sets.values())
+    images: dict[Path, None] = {}
+    for path in paths:
+        if path not in sets and any(is_quality_layer(path, scene) for scene in scenes):
+            passed_over[path] = "a quality layer or preview of a scene, not one of its bands"
+        else:
+            images[sets.get(path, path)] = None
+    return list(images)
+
+
+def is_slice_folder(folder: Path, axes: str | None) -> bool:
+    """Whether `axes` asks for depth, and the folder's images are numbered and have none of their own."""
+    if "Z" not in (axes or "").upper() or not (files := numbered(images_in(folder))):
+        return False
+    try:
+        return not any(open_stack(files[end(files)], axes=axes).axes for end in (min, max))
+    except InputError:  # As one of many images, the file will be reported.
+        return False
+
+
+def files_of(path: Path) -> list[Path]:
+    """Every file that an image's pixels or geometry come from. No pixels are decoded."""
+    if path.is_dir() and is_zarr(path):
+        return [path]
+    if parts := band_files(path) or (images_in(path) if path.is_dir() else []):
+        return [file for part in parts for file in files_of(part)]
+    path, _ = split_hdf5(path)
+    files = [path]
+    with suppress(InputError):  # Whoever opens the image will report it.
+        if suffix_of(path) == ".vrt":
+            files = list(open_stack(path, raw=True).files)
+        elif ".ome.tif" in path.name.lower():
+            files += open_stack(path, raw=True).files
+    return list(dict.fromkeys(files + find_sidecars(path)))
+
+
+def _list_folder(folder: Path, passed_over: dict[Path, str]) -> list[Path]:
+    images = images_in(folder)
+    known = {name for image in images for name in (image.name, f"{image.name}.ovr", *sidecar_names(image))}
+    others = [path for path in sorted(folder.iterdir()) if not (path.name in known or is_litter(path.name))]
+    if not images:
+        unread = next((f"{path}: {reason}" for path in others if (reason := unread_reason(path))), None)
+        raise InputError(unread or f"{folder}: no images in this folder (folders inside it are not searched)")
+    for path in others:
+        usual = (
+            "folders inside a folder are not searched"
+            if path.is_dir()
+            else "not a type of image that is read"
+        )
+        passed_over[path] = unread_reason(path) or usual
+    return images
