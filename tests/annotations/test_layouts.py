@@ -95,7 +95,8 @@ def test_every_problem_is_reported_at_once(tmp_path):
     write(tmp_path, {f"images/{stem}.png": photo() for stem in "abcdef"} | {"classes.txt": "x\ny"})
     write(tmp_path, {f"masks/{stem}.png": MASK for stem in "abcdef"})
     write(tmp_path, {"masks/a.png": MASK[1:], "masks/b.png": stripes(0, 1, 7), "masks/c.png": b"junk"})
-    write(tmp_path, {"images/d.png": (tmp_path / "images/d.png").read_bytes()[:-99], "images/e.png": MASK})
+    write(tmp_path, {"images/d.png": (tmp_path / "images/d.png").read_bytes()[:-99]})
+    write(tmp_path, {"images/e.png": photo()[..., :2]})
     files = [line.partition(":")[0] for line in refusal(tmp_path).replace(f"{tmp_path}/", "").splitlines()]
     assert files == ["images/d.png", "images/e.png", "masks/a.png", "masks/b.png", "masks/c.png"]
 

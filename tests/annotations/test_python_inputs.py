@@ -58,7 +58,7 @@ def test_boxes_by_name_or_index():
         (photo(), stripes(0, -1, dtype=int), "masks", "holds -1"),
         (photo(), stripes(0, 256, dtype=int), "masks", "holds 256"),
         (photo(), MASK / 4, "masks", "whole numbers"),
-        ([photo(), GREY], [MASK, MASK], "masks", "bands"),
+        ([photo(), photo()[..., :2]], [MASK, MASK], "masks", "bands"),
         (photo(), ("cat", 0, 0, 5, 5), "boxes", "a list of"),
         (photo(), [("cat", 9, 9, 5, 5)], "boxes", "covers no pixel"),
         (photo(), [("cat", 0.1, 0.1, 0.9, 0.9)], "boxes", "covers no pixel"),

@@ -37,7 +37,7 @@ def images(tmp_path):
 
 def test_bad_files_are_reported_and_the_rest_finish(images, tmp_path):
     images[1].write_bytes(images[1].read_bytes()[:90])
-    Image.new("L", (9, 9)).save(images[2])
+    Image.new("LA", (9, 9), (1, 99)).save(images[2])
     images[3].unlink()
     report = label_files(MODEL, images, tmp_path / "out")
     assert set(report.failures) == set(images[1:4])
