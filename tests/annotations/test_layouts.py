@@ -129,9 +129,20 @@ def test_pages_are_channels_or_slices_as_told(tmp_path):
     np.testing.assert_array_equal(samples[1].image.read()[..., 0], pages[2])
 
 
-def test_a_format_that_is_not_read_gets_a_remedy(tmp_path):
-    write(tmp_path, {"images/a.png": photo(), "annotations.xml": "<annotations><image/></annotations>"})
-    assert "from CVAT export COCO" in refusal(tmp_path)
+@pytest.mark.parametrize(
+    ("name", "content", "remedy"),
+    [
+        ("a_seg.npy", b"\x93NUMPY", "pickles"),
+        ("a.png.labeling", "{}", "Labkit"),
+        ("project.qpproj", "{}", "GeoJSON"),
+        ("via.json", {"_via_settings": {}}, "export COCO"),
+        ("a.xml", "<ASAP_Annotations/>", "GeoJSON"),
+        ("annotations.xml", "<annotations><track/></annotations>", "CVAT for images"),
+        ("masks/task-4-annotation-1-by-4-brush-kelp-0.png", MASK, "export JSON"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named_with_a_remedy(tmp_path, name, content, remedy):
+    assert remedy in refusal(write(tmp_path, {"images/a.png": photo(), name: content}))
 
 
 def test_a_link_back_up_ends(tmp_path):

@@ -4,14 +4,13 @@ import csv
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import yaml
+from typing import NamedTuple
 
 from labelfield.annotations.files.index import FileIndex, enclosing_folders
+from labelfield.annotations.files.ultralytics import read_config
 from labelfield.annotations.options import parse_value
-from labelfield.annotations.text import read_lines, read_text
-from labelfield.classes import BACKGROUND, ERASER_NAME, IGNORE_NAME, Colour, clean_name
+from labelfield.annotations.text import read_lines
+from labelfield.classes import BACKGROUND, ERASER_NAME, IGNORE_NAME, UNLABELLED, Colour, clean_name
 from labelfield.errors import InputError
 
 
@@ -32,6 +31,9 @@ class ClassList(NamedTuple):
 
 def find_class_list(index: FileIndex, label: Path) -> ClassList | None:
     """The list nearest to a label file: beside it or in a folder around it, up to the data set's root."""
+    if index.config_file and (index.is_config or index.config.masks_dir):
+        with index.diagnostics.reading(index.config_file):
+            return yaml_classes(index.config_file)
     folders = list(label.parents[: len(index.folders(label)) + 1])
     folders += enclosing_folders(folders[-1], roles=("masks", "images", "split"))[1:]
     if index.is_apart:
@@ -55,24 +57,20 @@ def is_class_list(file: Path) -> bool:
     return file.name.lower() in _PARSERS
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    """A YAML mapping whose every value is text: no tag is followed, and a class "no" keeps its name."""
-    try:
-        content = yaml.load(read_text(path), yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        raise InputError(f"{path}: malformed YAML: {' '.join(str(error).split())}") from error
-    return content if isinstance(content, dict) else {}
-
-
 def yaml_classes(path: Path) -> ClassList:
-    """The `names` of an Ultralytics data.yaml: a list, or a mapping from numbers."""
-    names = read_yaml(path).get("names", [])
-    if not isinstance(names, list | dict):
+    """The `names` of an Ultralytics data.yaml, with the mask values that its `label_mapping` gives them."""
+    config = read_config(path)
+    if isinstance(config.names, str):
         raise InputError(f"{path}: 'names' should be a list, or a mapping from numbers to names")
-    numbered = names.items() if isinstance(names, dict) else enumerate(names)
-    return _checked(
-        path, sorted((Entry(clean_name(name), int(value)) for value, name in numbered), key=_value)
-    )
+    numbered = config.names.items() if isinstance(config.names, dict) else enumerate(config.names)
+    names = {value: clean_name(name) for value, name in sorted(numbered)}
+    mapping = config.label_mapping if config.masks_dir and isinstance(config.label_mapping, dict) else {}
+    numbers = {value: value for value in names}
+    numbers |= {value: UNLABELLED if to == "ignore_label" else int(to) for value, to in mapping.items()}
+    if unnamed := set(numbers.values()) - {*names, UNLABELLED}:
+        raise InputError(f"{path}: 'label_mapping' leads to class {min(unnamed)}, which has no name")
+    order = sorted(numbers, key=numbers.__getitem__)
+    return _checked(path, [Entry(names.get(numbers[value], IGNORE_NAME), value) for value in order])
 
 
 def _plain(path: Path) -> ClassList:
@@ -106,6 +104,8 @@ def _labelmap(path: Path) -> ClassList:
 def _label_colours(path: Path) -> ClassList:
     """CamVid's "red green blue name"."""
     rows = [line.split(maxsplit=3) for line in read_lines(path)]
+    if any(len(row) < 4 for row in rows):
+        raise ValueError("expected red, green, blue and a name on every line")
     return _checked(
         path, [Entry(clean_name(row[3]), value, _colour(row[:3])) for value, row in enumerate(rows)]
     )
@@ -166,10 +166,6 @@ def _is_whole(text: str) -> bool:
 def _colour(parts: Sequence[str]) -> Colour:
     red, green, blue = bytes(map(int, parts))
     return red, green, blue
-
-
-def _value(entry: Entry) -> int:
-    return entry.value
 
 
 def _checked(path: Path, entries: list[Entry]) -> ClassList:

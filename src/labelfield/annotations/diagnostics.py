@@ -50,16 +50,12 @@ class Diagnostics:
 
     @contextmanager
     def reading(self, where: object) -> Iterator[None]:
-        """As `collecting`, around a parser: whatever it trips over is a fault in the file `where`."""
+        """As `collecting`, around a parser: a value that it rejects is a fault in the file `where`."""
         try:
             with self.collecting(where):
                 yield
-        except KeyError as error:
-            self.problem(where, f"the entry {error} is missing")
         except (ValueError, OverflowError, csv.Error) as error:
             self.problem(where, " ".join(str(error).split()))
-        except (TypeError, AttributeError, IndexError, RecursionError) as error:
-            self.problem(where, f"it is not laid out as its format requires ({error})")
 
     def stop_if_problems(self) -> None:
         if self.problems:

@@ -10,13 +10,24 @@ from labelfield.annotations.class_matching import match_classes
 from labelfield.annotations.dataset import Dataset, Kind
 from labelfield.annotations.files.index import JPEG_SUFFIXES, FileIndex
 from labelfield.annotations.files.json_files import check_other_json
-from labelfield.annotations.formats import coco, label_studio, labelme, mask_folders, vector, voc, yolo
+from labelfield.annotations.formats import (
+    coco,
+    cvat,
+    fiji,
+    label_studio,
+    labelme,
+    mask_folders,
+    vector,
+    voc,
+    yolo,
+)
+from labelfield.annotations.formats.unread import refuse_misleading, refuse_unread
 from labelfield.annotations.image_checks import finish_samples
 from labelfield.annotations.in_memory import as_classes, from_lists
 from labelfield.annotations.masks.reading import pieces_dataset
 from labelfield.annotations.options import Format, Options
 from labelfield.classes import Classes
-from labelfield.errors import InputError
+from labelfield.errors import InputError, option
 from labelfield.runtime.progress import notices
 
 # Each has find(index) and read(index, files). Where data holds several, the first is read.
@@ -28,15 +39,9 @@ _READERS: dict[Format, Any] = {
     "vector": vector,
     "yolo": yolo,
     "voc": voc,
+    "cvat": cvat,
+    "fiji": fiji,
 }
-# For files that hold labels, but in a form that is not read.
-_REMEDIES = {
-    ".xml": "XML is read only as VOC, so from CVAT export COCO or Segmentation mask",
-    ".ilp": "export the labels from the ilastik project as images",
-    ".roi": "turn Fiji's regions into mask images",
-    ".zip": "unpack the archive first",
-}
-_USUAL_REMEDY = "if the masks or annotations are in another folder, give it with --labels"
 
 
 def load_dataset(path: str | os.PathLike[str], **options: Any) -> Dataset:
@@ -108,7 +113,7 @@ def read_dataset(path: Path, options: Options) -> Dataset:
 
 def _recognise(index: FileIndex) -> tuple[Format, list[Path]]:
     options = index.options
-    given = options.format or ("yolo" if index.is_config else None)
+    given = options.format or (None if not index.is_config else "masks" if index.config.masks_dir else "yolo")
     names: list[Format] = [given] if given else list(_READERS)
     found = {name: files for name in names if (files := _READERS[name].find(index)) or index.is_config}
     masks = found.get("masks")
@@ -120,11 +125,13 @@ def _recognise(index: FileIndex) -> tuple[Format, list[Path]]:
         check_other_json(index)
     if name is None:
         index.diagnostics.stop_if_problems()
-        present = {file.suffix.lower() for file in index.label_files}
-        remedy = next((remedy for suffix, remedy in _REMEDIES.items() if suffix in present), _USUAL_REMEDY)
-        raise InputError(f"{index.label_root}: no labels found (looked for {', '.join(names)}); {remedy}")
+        refuse_unread(index)
+        advice = "" if options.labels else f"; if they are in another folder, give it with {option('labels')}"
+        raise InputError(f"{index.label_root}: no labels found (looked for {', '.join(names)}){advice}")
+    if name == "masks":
+        refuse_misleading(index, found[name])
     if name == "masks" and options.kind == "boxes":
         raise InputError(f"{index.label_root}: it holds masks, but boxes are needed")
     for other in list(found)[1:]:
-        index.diagnostics.skip("labels in other formats, which --format would read", other)
+        index.diagnostics.skip(f"labels in other formats, which {option('format')} would read", other)
     return name, found[name]

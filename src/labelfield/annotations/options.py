@@ -10,7 +10,7 @@ from labelfield.annotations.dataset import Kind
 from labelfield.classes import Colour, clean_name
 from labelfield.errors import InputError, option
 
-Format = Literal["masks", "coco", "labelstudio", "labelme", "vector", "yolo", "voc"]
+Format = Literal["masks", "coco", "labelstudio", "labelme", "vector", "yolo", "voc", "cvat", "fiji"]
 Undrawn = Literal["background", "unlabelled"]
 MaskValue = int | Colour
 

@@ -1,13 +1,18 @@
-"""Annotation files as text and JSON, within a limit on their size."""
+"""Annotation files as text, JSON, YAML and XML, within a limit on their size."""
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+from xml.etree.ElementTree import Element, ParseError
+
+import msgspec
 
 from labelfield.errors import InputError
 
+Layout = TypeVar("Layout")
+
 MAX_JSON_BYTES = 2**30
-"""The largest file of the COCO data set is under half of this."""
+"""For the annotations of many images. The largest file of the COCO data set is under half of this."""
 MAX_TEXT_BYTES = 2**26
 """For class lists, split lists, YAML, and the XML or text file of one image."""
 
@@ -33,5 +38,36 @@ def read_lines(path: Path) -> list[str]:
 def read_json(path: Path) -> Any:
     try:
         return json.loads(read_text(path, MAX_JSON_BYTES))
-    except json.JSONDecodeError as error:
+    except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{path}: malformed JSON: {error}") from error
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """A YAML mapping whose every value is text: no tag is followed, and a class "no" keeps its name."""
+    import yaml
+
+    try:
+        content = yaml.load(read_text(path), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path}: malformed YAML: {' '.join(str(error).split())}") from error
+    return content if isinstance(content, dict) else {}
+
+
+def read_xml(path: Path, limit: int = MAX_TEXT_BYTES) -> Element:
+    from defusedxml import DefusedXmlException, ElementTree
+
+    try:
+        root: Element = ElementTree.fromstring(read_bytes(path, limit).lstrip(b" \t\r\n"))
+    except (ParseError, LookupError) as error:
+        raise InputError(f"{path}: malformed XML: {error}") from error
+    except DefusedXmlException as error:
+        raise InputError(f"{path}: it declares XML entities, which are not expanded") from error
+    return root
+
+
+def validated(content: object, layout: type[Layout]) -> Layout:
+    """Parsed content as the type `layout`. Raises ValueError, naming the entry, if it does not fit."""
+    try:
+        return msgspec.convert(content, layout, strict=False)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"it is not laid out as its format requires: {error}") from error

@@ -1,20 +1,20 @@
-"""The files of a data set, listed once, and the search among them for the image that a label belongs to."""
+"""The files of a data set, listed once, and what their folders say of them."""
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterable
 from functools import cached_property, lru_cache
-from itertools import chain, takewhile
+from itertools import chain
 from pathlib import Path
 
-from labelfield.annotations.diagnostics import Diagnostics, some
-from labelfield.annotations.files.naming import Role, fold, is_plainly_masks, role_named, split_named, stem_of
+from labelfield.annotations.diagnostics import Diagnostics
+from labelfield.annotations.files.naming import Role, is_plainly_masks, role_named, split_named
+from labelfield.annotations.files.ultralytics import Config, read_config
 from labelfield.annotations.options import Format, Options
 from labelfield.errors import InputError
 from labelfield.images.opening import IMAGE_SUFFIXES, is_litter
 
 JPEG_SUFFIXES = (".jpg", ".jpeg")
+_NAMES_KEY = re.compile(rb"(?m)^\W*names\W*:")
 
 
 class FileIndex:
@@ -37,6 +37,15 @@ class FileIndex:
         self.image_root = image_root
         self.is_apart = not image_root.samefile(walked)
         """Whether the labels and the images were given separately."""
+        configs = sorted(
+            self.labels(".yaml", ".yml"), key=lambda file: (len(file.parts), file.stem != "data")
+        )
+        named = (file for file in configs if _NAMES_KEY.search(self.opening(file, 2**16)))
+        self.config_file = self.label_root if self.is_config else next(named, None)
+        self.config = Config()
+        if self.config_file:
+            with self.diagnostics.reading(self.config_file):
+                self.config = read_config(self.config_file)
 
     def labels(self, *suffixes: str) -> list[Path]:
         return [file for file in self.label_files if file.suffix.lower() in suffixes]
@@ -64,55 +73,26 @@ class FileIndex:
         return _role_folder(self.folders(file))
 
     def role(self, file: Path) -> Role | None:
-        return role_named(self.role_folder(file))
+        is_configured = self.config.masks_dir and Path(self.config.masks_dir).name in self.folders(file)
+        return "masks" if is_configured else role_named(self.role_folder(file))
 
     def folder_split(self, file: Path) -> str | None:
         return next(filter(None, map(split_named, reversed(self.folders(file)))), None)
 
     @cached_property
+    def image_files(self) -> list[Path]:
+        """Every file in the place where the images should be."""
+        return self._walk(self.image_root) if self.is_apart else self.label_files
+
+    @cached_property
     def images(self) -> list[Path]:
         """The image files that are not, by their place, masks or by-products."""
-        files = list(filter(is_image, self._walk(self.image_root) if self.is_apart else self.label_files))
+        files = list(filter(is_image, self.image_files))
         if self.is_apart and not _is_inside(self.image_root, self.label_root):
             labels = {os.path.realpath(file) for file in self.label_files if is_image(file)}
             files = [file for file in files if not labels or os.path.realpath(file) not in labels]
         photographs = [file for file in files if file.suffix.lower() in JPEG_SUFFIXES]
         return [file for file in files if self.role(file) in ("images", None)] or photographs
-
-    @cached_property
-    def images_by_stem(self) -> dict[str, list[Path]]:
-        return by_stem(self.images)
-
-    def find_image(self, name: str, label: Path) -> Path | None:
-        """The image that the annotation file `label` calls `name`, wherever it has since been moved."""
-        written = Path(name.replace("\\", "/"))
-        if not self.options.images and is_image(written) and (label.parent / written).is_file():
-            return Path(os.path.normpath(label.parent / written))
-        return self.nearest(self.images_by_stem.get(stem_of(name), []), label, written)
-
-    def nearest(self, images: list[Path], label: Path, written: Path = Path()) -> Path | None:
-        """Among images of one stem, the one whose path is most like the `written` one, and like `label`'s."""
-        if split := self.folder_split(label):
-            images = [image for image in images if self.folder_split(image) in (split, None)]
-        if len(images) <= 1:
-            return images[0] if images else None
-        place = self._place(label) | ({split} if (split := split_hint(label)) else set())
-
-        def likeness(image: Path) -> tuple[int, ...]:
-            ends = zip(reversed(image.parts), reversed(written.parts), strict=False)
-            shared_end = len(list(takewhile(lambda names: fold(names[0]) == fold(names[1]), ends)))
-            own = self._place(image)
-            return shared_end, len(place & own), self.role(image) == "images", -len(own - place)
-
-        best = max(map(likeness, images))
-        images = [image for image in images if likeness(image) == best]
-        if len(images) > 1:
-            self.diagnostics.problem(label, f"it could belong to any of {some(images)}; choose with --images")
-        return images[0]
-
-    def _place(self, file: Path) -> set[str]:
-        folders = self.folders(file)
-        return {split_named(name) or fold(name) for name in folders}
 
     def _walk(self, root: Path) -> list[Path]:
         if root.is_file():
@@ -153,13 +133,6 @@ def _unwrapped(files: dict[Path, tuple[str, ...]]) -> dict[Path, tuple[str, ...]
 def is_image(file: Path) -> bool:
     # Cellpose keeps pickled objects in "_seg.npy" files.
     return file.suffix.lower() in IMAGE_SUFFIXES and not file.name.endswith("_seg.npy")
-
-
-def by_stem(files: Iterable[Path]) -> dict[str, list[Path]]:
-    groups = defaultdict(list)
-    for file in files:
-        groups[fold(file.stem)].append(file)
-    return dict(groups)
 
 
 def split_hint(file: Path) -> str | None:

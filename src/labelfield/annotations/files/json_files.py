@@ -32,5 +32,7 @@ def check_other_json(index: FileIndex) -> None:
 def _format_of(index: FileIndex, file: Path) -> Format | None:
     if file not in index.json_formats:
         opening = index.opening(file, _OPENING_BYTES)
+        if len(opening) < _OPENING_BYTES and not re.search(rb'"(images|annotations)"', opening):
+            opening = opening.replace(b'"categories"', b"")  # Label Studio's notes.json lists only those.
         index.json_formats[file] = next((name for name, sign in _SIGNS.items() if sign.search(opening)), None)
     return index.json_formats[file]

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
@@ -42,15 +42,17 @@ _IMAGE_WORDS = (
 )
 _OTHER_WORDS = ("segmentationobject", "visualization", "overlays", "probabilities", "uncertainty")
 
-_MASK_AFFIX = "|".join(
-    [
-        r"ground[-_ ]?truth",
-        "gtfine_labelids",
-        "cp_masks",
-        "simple segmentation",
-        *sorted(_MASK_WORDS, key=len, reverse=True),
-    ]
+_TOOL_AFFIXES = (
+    r"ground[-_ ]?truth",
+    "gtfine_labelids",
+    "cp_masks",
+    r"simple[ _]segmentation",
+    "roiset",
+    "rois?",
 )
+_MASK_AFFIX = "|".join([*_TOOL_AFFIXES, *sorted(_MASK_WORDS, key=len, reverse=True)])
+_SUFFIXES = re.compile(f"(?:{'|'.join(map(re.escape, [*IMAGE_SUFFIXES, '.ome', '.nii', '.gz']))})+$")
+_DIGEST = re.compile(r"[0-9a-f]{16,}")
 _BY_PRODUCT = re.compile(r"_(flows|cp_outlines|cp_output|outlines|probabilities|uncertainty)$")
 _IMAGE_AFFIX = "|".join(sorted(_IMAGE_WORDS, key=len, reverse=True))
 
@@ -69,9 +71,8 @@ def fold(name: str) -> str:
 
 
 def stem_of(name: str) -> str:
-    """The folded stem of an image that an annotation names, by a path of any system or with no extension."""
-    file = Path(name.replace("\\", "/"))
-    return fold(file.stem if file.suffix.lower() in IMAGE_SUFFIXES else file.name)
+    """The folded name in a path of any system, without its image suffixes, such as .ome.tif or .jpg.png."""
+    return _SUFFIXES.sub("", fold(name.replace("\\", "/").rpartition("/")[2]))
 
 
 def without_mask_affix(stem: str) -> str:
@@ -80,20 +81,32 @@ def without_mask_affix(stem: str) -> str:
     return stem[: matches[-1].start()] + stem[matches[-1].end() :] if matches else stem
 
 
-def labels_among(files: Iterable[Path]) -> set[Path]:
-    """The files that are named as the mask of another in their folder, or as what a tool made from it."""
+def masks_among(files: Collection[Path]) -> set[Path]:
+    """The files that have another's name, with an affix that means a mask."""
+    return _derived(files, without_mask_affix)
+
+
+def labels_among(files: Collection[Path]) -> set[Path]:
+    """The masks of the other files, and what else tools such as Cellpose and ilastik have made from them."""
+    return _derived(files, lambda stem: without_mask_affix(_BY_PRODUCT.sub("", stem)))
+
+
+def _derived(files: Collection[Path], strip: Callable[[str], str]) -> set[Path]:
     stems = {file: stem_of(file.name) for file in files}
-    plain = {
-        (file.parent, without_image_affix(stem))
-        for file, stem in stems.items()
-        if without_mask_affix(stem) == stem
-    }
+    plain = {without_image_affix(stem) for stem in stems.values() if strip(stem) == stem} | set(
+        stems.values()
+    )
+    rests = ((file, stem_of(strip(stem))) for file, stem in stems.items() if strip(stem) != stem)
+    return {file for file, rest in rests if rest in plain or without_image_affix(rest) in plain}
 
-    def is_label(file: Path, stem: str) -> bool:
-        rest = without_mask_affix(_BY_PRODUCT.sub("", stem))
-        return rest != stem and (file.parent, without_image_affix(stem_of(rest))) in plain
 
-    return {file for file, stem in stems.items() if is_label(file, stem)}
+def distinguishing_words(names: Iterable[str], shared: Iterable[str]) -> list[str]:
+    """The words and numbers in a mask's path that are not in its image's, and say more than "mask"."""
+    words = [word for name in names for word in re.findall(r"[^\W\d_]+|\d+", _DIGEST.sub("", name))]
+    for word in (word for name in shared for word in re.findall(r"[^\W\d_]+|\d+", _DIGEST.sub("", name))):
+        if (at := next((at for at, own in enumerate(words) if fold(own) == fold(word)), None)) is not None:
+            del words[at]
+    return [word for word in words if not (role_named(word) or split_named(word) or fold(word) == "ground")]
 
 
 def without_image_affix(stem: str) -> str:
@@ -134,9 +147,10 @@ def is_plainly_masks(name: str) -> bool:
     return bool(words) and words <= {"mask", "masks", "label", "labels", "gt", "segmentationclass"}
 
 
-def shorter_stems(stem: str) -> list[str]:
-    """The stem without its last word, without its last two, and so on."""
-    return [stem[: match.start()] for match in re.finditer(r"[-_. ]+(?=[a-z])", stem)][::-1]
+def partial_stems(stem: str) -> list[str]:
+    """The stem without its last word, its last two and so on; and then without its first words likewise."""
+    gaps = list(re.finditer(r"[-_. ]+", stem))
+    return [*(stem[: gap.start()] for gap in reversed(gaps)), *(stem[gap.end() :] for gap in gaps)]
 
 
 def mask_preference(name: str) -> tuple[int, int]:

@@ -1,12 +1,27 @@
-"""Labels matched with their images, and what to say about those left over."""
+"""The one rule that pairs labels with their images, and what to say about those left over."""
 
+import os
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
 from labelfield.annotations.diagnostics import some
-from labelfield.annotations.files.index import FileIndex
+from labelfield.annotations.files.index import FileIndex, is_image, split_hint
+from labelfield.annotations.files.naming import (
+    fold,
+    partial_stems,
+    split_named,
+    stem_of,
+    without_image_affix,
+    without_mask_affix,
+)
+from labelfield.errors import option
+
+# Label Studio puts eight random hexadecimal digits before an upload's name. A date is not such a prefix.
+_UPLOAD_PREFIX = re.compile(r"^(?!(19|20)\d\d[01]\d[0-3]\d)[0-9a-f]{8}-")
 
 
 class Pair(NamedTuple):
@@ -24,31 +39,139 @@ class _Labelled(Protocol):
 Labelled = TypeVar("Labelled", bound=_Labelled)
 
 
-def paired(index: FileIndex, items: Sequence[Labelled]) -> list[Labelled]:
-    """The items that have an image. It is a problem if none has, or if two have the same one."""
-    labels_of = defaultdict(list)
+class ImageFinder:
+    """Finds the image of a label among `images` (default: all), by ever looser readings of their names."""
+
+    def __init__(self, index: FileIndex, images: Sequence[Path] | None = None) -> None:
+        self._index, self._images = index, index.images if images is None else images
+        self._by_name = self._grouped(lambda image: fold(image.stem))
+        self._by_stem = self._grouped(lambda image: stem_of(image.name))
+        self._as_uploaded = self._grouped(lambda image: _as_uploaded(stem_of(image.name)))
+        self._unprefixed = self._grouped(lambda image: _UPLOAD_PREFIX.sub("", stem_of(image.name)))
+        self._by_core = self._grouped(lambda image: without_image_affix(stem_of(image.name)))
+
+    def named(self, name: str, label: Path) -> Path | None:
+        """The image that the annotation file `label` calls `name`, wherever it has since been moved."""
+        written = Path(name.replace("\\", "/"))
+        if not self._index.options.images and is_image(written) and (label.parent / written).is_file():
+            return Path(os.path.normpath(label.parent / written))
+        groups = [self._by_name.get(fold(written.stem)) if is_image(written) else None]
+        return self._first([*groups, *self._of_stem(stem_of(written.name))], label, written)
+
+    def namesake(self, label: Path) -> Path | None:
+        """The image with a label file's own name, apart from suffixes and the affixes that tools add."""
+        stem = _label_stem(label)
+        rest = stem_of(without_mask_affix(stem))
+        groups = [self._by_name.get(fold(label.stem)), *self._of_stem(stem), *self._of_stem(rest)]
+        return self._first([*groups, self._by_core.get(without_image_affix(rest))], label)
+
+    def has_one_of_stem(self, label: Path) -> bool:
+        return len(self._by_stem.get(_label_stem(label), ())) == 1
+
+    def pair(self, labels: Sequence[Path]) -> list[Pair]:
+        """Each label file with its image. A looser reading is tried only if nothing pairs without it."""
+        if self._index.label_root.is_file() and self._index.image_root.is_file():
+            return [Pair(label, self._index.image_root) for label in labels]
+        images = list(map(self.namesake, labels))
+        for looser in (self._by_folder, self._by_part_of_name, self._by_number):
+            images = images if any(images) else looser(labels)
+        return list(map(Pair, labels, images))
+
+    def _of_stem(self, stem: str) -> list[list[Path] | None]:
+        """A prefix is taken from one side only, since two that differ may be counters."""
+        as_given, unprefixed = _as_uploaded(stem), _as_uploaded(_UPLOAD_PREFIX.sub("", stem))
+        uploads = (self._as_uploaded.get(name) for name in (as_given, unprefixed) if name)
+        return [self._by_stem.get(stem), *uploads, self._unprefixed.get(stem)]
+
+    def _by_folder(self, labels: Sequence[Path]) -> list[Path | None]:
+        """A folder that is named after an image, or that holds one image alone, holds that image's labels."""
+        inside = defaultdict(list)
+        for image in self._images:
+            for folder in image.parents:
+                inside[folder].append(image)
+
+        def image_of(label: Path) -> Path | None:
+            names = self._index.folders(label)[::-1]
+            own = [
+                folder for folder, name in zip(label.parents, names, strict=False) if not split_named(name)
+            ]
+            if not without_mask_affix(_label_stem(label)):  # Such as RoiSet.zip.
+                own += label.parents[: len(names) + 1]
+            alone = (inside[folder] for folder in own if len(inside[folder]) == 1)
+            return self._first([*(self._by_stem.get(stem_of(name)) for name in names), *alone], label)
+
+        return list(map(image_of, labels))
+
+    def _by_part_of_name(self, labels: Sequence[Path]) -> list[Path | None]:
+        """Such as a_L.png, a_object2.png or pore_a.png for a.png."""
+        return [self._first(map(self._by_stem.get, partial_stems(_label_stem(one))), one) for one in labels]
+
+    def _by_number(self, labels: Sequence[Path]) -> list[Path | None]:
+        """Such as labels00000007.png for 07.tif, if that gives every label an image of its own."""
+        numbered = self._grouped(lambda image: _numbers(stem_of(image.name)))
+        numbered.pop((), None)
+        images = [self._first([numbered.get(_numbers(_label_stem(label)))], label) for label in labels]
+        if len(set(images) - {None}) < len(labels):
+            return [None] * len(labels)
+        self._index.diagnostics.decide("labels and images are paired by the numbers in their names")
+        return images
+
+    def _grouped(self, key: Callable[[Path], Hashable]) -> dict[Hashable, list[Path]]:
+        groups = defaultdict(list)
+        for image in self._images:
+            groups[key(image)].append(image)
+        return dict(groups)
+
+    def _first(self, groups: Iterable[list[Path] | None], label: Path, written: Path = Path()) -> Path | None:
+        return next(filter(None, (self._nearest(group, label, written) for group in groups if group)), None)
+
+    def _nearest(self, images: list[Path], label: Path, written: Path) -> Path | None:
+        """Among images of one name, the one whose path is most like the `written` one, and like `label`'s."""
+        index = self._index
+        if split := index.folder_split(label):
+            images = [image for image in images if index.folder_split(image) in (split, None)]
+        if len(images) <= 1:
+            return images[0] if images else None
+        place = self._place(label) | ({split} if (split := split_hint(label)) else set())
+
+        def likeness(image: Path) -> tuple[int, ...]:
+            ends = zip(reversed(image.parts), reversed(written.parts), strict=False)
+            shared_end = len(list(takewhile(lambda names: fold(names[0]) == fold(names[1]), ends)))
+            own = self._place(image)
+            return shared_end, len(place & own), index.role(image) == "images", -len(own - place)
+
+        best = max(map(likeness, images))
+        images = [image for image in images if likeness(image) == best]
+        if len(images) > 1:
+            index.diagnostics.problem(label, f"it could belong to any of {some(images)}{_advice(index)}")
+        return images[0]
+
+    def _place(self, file: Path) -> set[str]:
+        return {split_named(name) or fold(name) for name in self._index.folders(file)}
+
+
+def paired(index: FileIndex, items: Sequence[Labelled], *, once: bool = True) -> list[Labelled]:
+    """The items that have an image. It is a problem if none has or, with `once`, if two have the same."""
+    diagnostics, labels_of = index.diagnostics, defaultdict(list)
     for item in items:
         labels_of[item.image].append(item.label)
     lost = labels_of.pop(None, [])
     for label in lost:
-        index.diagnostics.skip("labels whose image is missing", label.name)
+        diagnostics.skip("labels whose image is missing", label.name)
     for image, labels in labels_of.items():
-        if len(labels) > 1:
-            index.diagnostics.problem(image, f"it is labelled more than once, in {some(labels)}; keep one")
+        if once and len(labels) > 1:
+            diagnostics.problem(image, f"it is labelled more than once, in {some(labels)}; keep one")
     if not labels_of:
         if lost:
-            names = some(dict.fromkeys(label.name for label in lost))
-            index.diagnostics.problem(
-                index.image_root, f"no image goes with {names}; give their folder with --images"
-            )
-        elif not index.diagnostics.problems:
-            index.diagnostics.problem(index.label_root, "the annotations hold no labels")
-        index.diagnostics.stop_if_problems()
+            diagnostics.problem(index.image_root, _why_unpaired(index, lost))
+        elif not diagnostics.problems:
+            diagnostics.problem(index.label_root, "the annotations hold no labels")
+        diagnostics.stop_if_problems()
     return [item for item in items if item.image]
 
 
 def note_unlabelled_images(
-    index: FileIndex, items: Sequence[_Labelled], spare: Iterable[Path | None] = ()
+    index: FileIndex, items: Sequence[_Labelled], spare: Iterable[Path | None]
 ) -> None:
     """Record the images that lie among those of `items`, yet are neither theirs nor `spare`."""
     used = {item.image for item in items if item.image}
@@ -56,3 +179,33 @@ def note_unlabelled_images(
     for image in index.images:
         if image not in known and image.parent in folders:
             index.diagnostics.skip("images with no labels", image.name)
+
+
+def _why_unpaired(index: FileIndex, labels: list[Path]) -> str:
+    cause = f"no image goes with {some(dict.fromkeys(label.name for label in labels))}"
+    if index.images:
+        names = some(image.name for image in index.images)
+        return f"{cause}; name each label after its image, as in {names}{_advice(index)}"
+    stems = set(map(_label_stem, labels))
+    others = (file for file in index.image_files if not is_image(file) and file not in labels)
+    unread = [file.name for file in others if _label_stem(file) in stems]
+    if unread:
+        return f"{cause}; {some(unread)} cannot be read as images, so save them as TIFF"
+    return f"{cause}; it holds no images{_advice(index)}"
+
+
+def _advice(index: FileIndex) -> str:
+    return "" if index.options.images else f"; or give the images' folder with {option('images')}"
+
+
+def _label_stem(label: Path) -> str:
+    return stem_of(label.name if is_image(label) else label.stem)
+
+
+def _as_uploaded(stem: str) -> str:
+    """A stem as an upload leaves it, with underscores for spaces and no brackets."""
+    return re.sub(r"[^-\w.]", "", stem.replace(" ", "_"))
+
+
+def _numbers(stem: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", stem)))

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from labelfield.annotations.files.index import FileIndex
+from labelfield.annotations.files.index import FileIndex, is_image
 from labelfield.annotations.files.naming import stem_of, usual_split_name
 from labelfield.annotations.text import read_lines
-from labelfield.errors import InputError
+from labelfield.errors import InputError, option
 
 Item = TypeVar("Item")
 
@@ -40,7 +40,11 @@ class Splits:
         known = [file for file in files if file is not None]
         if split := next(filter(None, map(self._index.folder_split, known)), None):
             return {split}
-        return {split for file in known for split in self._listed.get(stem_of(file.stem), ())}
+        return {
+            split
+            for file in known
+            for split in self._listed.get(stem_of(file.name if is_image(file) else file.stem), ())
+        }
 
 
 def choose_split(index: FileIndex, items: Iterable[tuple[Item, set[str]]]) -> ChosenSplit[Item]:
@@ -55,7 +59,9 @@ def choose_split(index: FileIndex, items: Iterable[tuple[Item, set[str]]]) -> Ch
         return ChosenSplit([item for item, _ in rows], None, names)
     split = _wanted_split(index.label_root, wanted, names)
     if outside := sum(not splits for _, splits in rows):
-        index.diagnostics.decide(f"label files that are in no split are left out: {outside} (--split all)")
+        index.diagnostics.decide(
+            f"label files that are in no split are left out: {outside} ({option('split', 'all')})"
+        )
     return ChosenSplit([item for item, splits in rows if split in splits], split, names)
 
 
@@ -66,7 +72,9 @@ def _wanted_split(root: Path, wanted: str | Sequence[str] | None, names: tuple[s
     for name in map(usual_split_name, preferred):
         if name in names:
             return name
-    remedy = f"choose from {', '.join(names)} with --split" if names else "it is not divided into splits"
+    remedy = (
+        f"choose from {', '.join(names)} with {option('split')}" if names else "it is not divided into splits"
+    )
     raise InputError(f"{root}: it has no labelled {' or '.join(preferred)} split; {remedy}")
 
 

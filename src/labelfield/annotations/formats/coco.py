@@ -3,20 +3,56 @@
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.json_files import json_files
 from labelfield.annotations.files.naming import split_named
+from labelfield.annotations.files.pairing import ImageFinder
 from labelfield.annotations.files.splits import ChosenSplit, choose_split
 from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble, check_stated_size
 from labelfield.annotations.shapes.geometry import Runs, points, polygon, rectangle, rotated
-from labelfield.annotations.text import read_json
+from labelfield.annotations.text import read_json, validated
 from labelfield.classes import clean_name
 from labelfield.images.source import ImageSource
 
-Record = dict[str, Any]
+
+class _Image(Struct):
+    id: int | str
+    file_name: str
+    width: float | str | None = None
+    height: float | str | None = None
+
+
+class _Category(Struct):
+    id: int | str
+    name: str | int
+    supercategory: Any = None
+
+
+class _Annotation(Struct):
+    image_id: int | str
+    category_id: int | str
+    segmentation: list[Any] | dict[str, Any] | None = None
+    bbox: list[float] | None = None
+    attributes: Any = None
+
+
+class _RunLengths(Struct):
+    size: tuple[int, int]
+    counts: str | list[int]
+
+
+class _File(Struct):
+    images: list[_Image]
+    annotations: list[_Annotation]
+    categories: list[_Category]
+
+
+_Listed = TypeVar("_Listed", _Image, _Category)
 
 
 def find(index: FileIndex) -> list[Path]:
@@ -33,86 +69,75 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
     choice = choose_split(index, [(file, splits_of(file)) for file in files])
     drawings: list[Drawing] = []
     declared: list[str] = []
+    finder = ImageFinder(index)
     for file in choice.items:
         with index.diagnostics.reading(file):
-            content = read_json(file)
-            if not isinstance(content, dict):
-                raise ValueError("a COCO file is an object with images, annotations and categories")
-            drawings += _drawings(index, file, content)
+            if b'"segments_info"' in index.opening(file, 2**20):
+                raise ValueError("COCO panoptic files are not read; export instances, or masks of classes")
+            content = validated(read_json(file), _File)
+            drawings += _drawings(finder, file, content)
             declared += _declared(content)
     return assemble(index, ChosenSplit(drawings, choice.split, choice.splits), declared)
 
 
-def _declared(content: Record) -> list[str]:
+def _declared(content: _File) -> list[str]:
     """The categories in order of id, without unused ones that only group others, as Roboflow adds."""
-    used = {str(annotation["category_id"]) for annotation in content["annotations"]}
-    categories = sorted(content["categories"], key=lambda category: str(category["id"]).zfill(20))
-    groups = {
-        category.get("supercategory")
-        for category in categories
-        if category.get("supercategory") != category["name"]
-    }
-    return [
-        clean_name(category["name"])
-        for category in categories
-        if str(category["id"]) in used or category["name"] not in groups
-    ]
+    used = {str(annotation.category_id) for annotation in content.annotations}
+    categories = sorted(content.categories, key=lambda category: str(category.id).zfill(20))
+    groups = [category.supercategory for category in categories if category.supercategory != category.name]
+    return [clean_name(one.name) for one in categories if str(one.id) in used or one.name not in groups]
 
 
-def _drawings(index: FileIndex, file: Path, content: Record) -> list[Drawing]:
-    names = {key: clean_name(category["name"]) for key, category in _by_id(content, "categories").items()}
-    images, annotations_of = _by_id(content, "images"), defaultdict(list)
-    for annotation in content["annotations"]:
-        if "segments_info" in annotation:
-            raise ValueError("COCO panoptic files are not read; export instances, or masks of classes")
-        for key, known in (("image_id", images), ("category_id", names)):
-            if str(annotation[key]) not in known:
-                index.diagnostics.problem(
-                    file, f"an annotation has {key} {annotation[key]}, which is not listed"
-                )
-                break
-        else:
-            annotations_of[str(annotation["image_id"])].append(annotation)
+def _drawings(finder: ImageFinder, file: Path, content: _File) -> list[Drawing]:
+    names = {key: clean_name(category.name) for key, category in _by_id(content.categories).items()}
+    images, annotations_of = _by_id(content.images), defaultdict(list)
+    for annotation in content.annotations:
+        if str(annotation.image_id) not in images:
+            raise ValueError(f"an annotation has image_id {annotation.image_id}, which is not listed")
+        if str(annotation.category_id) not in names:
+            raise ValueError(f"an annotation has category_id {annotation.category_id}, which is not listed")
+        annotations_of[str(annotation.image_id)].append(annotation)
     drawings = []
     for key, entry in images.items():
-        image = index.find_image(entry["file_name"], file)
+        image = finder.named(entry.file_name, file)
         shapes = partial(_shapes, entry, annotations_of[key], names)
-        drawings.append(Drawing(file if image else file / entry["file_name"], image, shapes))
+        drawings.append(Drawing(file if image else file / entry.file_name, image, shapes))
     return drawings
 
 
-def _by_id(content: Record, section: str) -> dict[str, Record]:
-    records = {str(record["id"]): record for record in content[section]}
-    if len(records) < len(content[section]):
-        raise ValueError(f"two of its {section} have the same id")
-    return records
+def _by_id(records: list[_Listed]) -> dict[str, _Listed]:
+    found = {str(record.id): record for record in records}
+    if len(found) < len(records):
+        raise ValueError("two of its images, or two of its categories, have the same id")
+    return found
 
 
 def _shapes(
-    entry: Record, annotations: list[Record], names: dict[str, str], image: ImageSource
+    entry: _Image, annotations: list[_Annotation], names: dict[str, str], image: ImageSource
 ) -> list[Shape]:
-    check_stated_size(image, entry.get("width"), entry.get("height"))
-    return [_shape(names[str(annotation["category_id"])], annotation, image) for annotation in annotations]
+    check_stated_size(image, entry.width, entry.height)
+    return [_shape(names[str(annotation.category_id)], annotation, image) for annotation in annotations]
 
 
-def _shape(name: str, annotation: Record, image: ImageSource) -> Shape:
-    outline = annotation.get("segmentation")
+def _shape(name: str, annotation: _Annotation, image: ImageSource) -> Shape:
+    outline = annotation.segmentation
     if outline and isinstance(outline, dict):
-        check_stated_size(image, *outline["size"][::-1])
-        counts = outline["counts"]
-        lengths = _decode_counts(counts) if isinstance(counts, str) else counts
+        runs = validated(outline, _RunLengths)
+        check_stated_size(image, *runs.size[::-1])
+        lengths = _decode_counts(runs.counts) if isinstance(runs.counts, str) else runs.counts
         return Shape(name, [Runs(lengths, image.bounds, by_columns=True)])
-    if outline and any(outline):
+    if isinstance(outline, list) and any(outline):
         parts = outline if isinstance(outline[0], list) else [outline]
         return Shape(name, [area for part in parts for area in polygon(points(part))])
-    if not annotation.get("bbox"):
+    if not annotation.bbox:
         return Shape(name, [])
-    corner, size = points(annotation["bbox"])
-    attributes = annotation.get("attributes")
-    degrees = float(attributes.get("rotation", 0)) if isinstance(attributes, dict) else 0  # CVAT's addition.
-    return Shape(
-        name, polygon(rotated(rectangle(*corner, *(corner + size)), degrees, corner + size / 2)), "box"
-    )
+    if len(annotation.bbox) != 4:
+        raise ValueError("a bbox should be x, y, width and height")
+    corner, size = points(annotation.bbox)
+    attributes = annotation.attributes if isinstance(annotation.attributes, dict) else {}
+    degrees = validated(attributes.get("rotation", 0), float)  # CVAT's addition.
+    corners = rotated(rectangle(*corner, *(corner + size)), degrees, corner + size / 2)
+    return Shape(name, polygon(corners), "box")
 
 
 def _decode_counts(text: str) -> list[int]:

@@ -1,6 +1,5 @@
 """Label Studio's JSON export: tasks whose regions are in percent of the image's size."""
 
-import re
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -8,22 +7,54 @@ from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import numpy as np
+from msgspec import Struct
 
 from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.files.index import FileIndex, is_image
 from labelfield.annotations.files.json_files import json_files
-from labelfield.annotations.files.naming import stem_of
-from labelfield.annotations.files.splits import Splits, choose_split
-from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble, check_stated_size
-from labelfield.annotations.shapes.geometry import Runs, ellipse, points, polygon, rectangle, rotated
-from labelfield.annotations.text import read_json
+from labelfield.annotations.files.pairing import ImageFinder
+from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble_files, check_stated_size
+from labelfield.annotations.shapes.geometry import Runs, dots, ellipse, points, polygon, rectangle, rotated
+from labelfield.annotations.text import read_json, validated
 from labelfield.classes import clean_name
 from labelfield.images.source import ImageSource
 
 Record = dict[str, Any]
 
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
-_POINT_RADIUS = 5
+
+class _Geometry(Struct, frozen=True):
+    rle: tuple[int, ...] | None = None
+    points: tuple[tuple[float, float], ...] | None = None
+    x: float | None = None
+    y: float = 0
+    width: float = 0
+    height: float | None = None
+    radiusX: float | None = None
+    radiusY: float = 0
+    rotation: float | None = None
+
+
+class _Result(Struct):
+    value: Record | None = None
+    id: str | int | None = None
+    from_name: str = "region"
+    to_name: str = ""
+    original_width: float | None = None
+    original_height: float | None = None
+
+
+class _Annotation(Struct):
+    result: list[_Result]
+    was_cancelled: bool | None = None
+    skipped: bool | None = None
+    ground_truth: bool | None = None
+    updated_at: str | None = None
+
+
+class _Task(Struct):
+    data: Record
+    annotations: list[_Annotation] = []
+    completions: list[_Annotation] = []
 
 
 def find(index: FileIndex) -> list[Path]:
@@ -31,103 +62,114 @@ def find(index: FileIndex) -> list[Path]:
 
 
 def read(index: FileIndex, files: list[Path]) -> Dataset:
-    uploads: dict[str, list[Path]] = defaultdict(list)
-    for stem, images in index.images_by_stem.items():
-        uploads[_as_uploaded(stem)] += images
-    drawings = []
+    finder, drawings = ImageFinder(index), []
     for file in files:
         with index.diagnostics.reading(file):
-            content = read_json(file)
-            for task in content if isinstance(content, list) else [content]:
-                name, regions = _image_name(task), _regions(index, task)
-                if regions is None:
-                    index.diagnostics.skip("tasks with no finished annotation", Path(name).name)
-                    continue
-                namesakes = uploads.get(_as_uploaded(stem_of(name)), [])
-                image = index.find_image(name.lstrip("/"), file) or index.nearest(namesakes, file)
-                drawings.append(
-                    Drawing(file if image else file / Path(name).name, image, partial(_shapes, regions))
-                )
-    splits = Splits(index)
-    return assemble(
-        index, choose_split(index, [(item, splits.of(item.label, item.image)) for item in drawings])
-    )
+            for task in _tasks(read_json(file)):
+                for name, results in _results_by_image(index, task).items():
+                    image = finder.named(name.lstrip("/"), file)
+                    label = file if image else file / Path(name).name
+                    drawings.append(Drawing(label, image, partial(_shapes, results)))
+    return assemble_files(index, drawings)
 
 
-def _as_uploaded(stem: str) -> str:
-    """A stem as an upload leaves it, with underscores for spaces and no brackets, less the added prefix."""
-    return re.sub(r"[^-\w.]", "", _UPLOAD_PREFIX.sub("", stem).replace(" ", "_"))
+def _tasks(content: object) -> list[_Task]:
+    """The JSON-MIN export has a row for each annotation, with a list of values for each control."""
+    rows = validated(content if isinstance(content, list) else [content], list[Record])
+    if all("data" in row for row in rows):
+        return validated(rows, list[_Task])
+    tasks: dict[str, _Task] = {}
+    for place, row in enumerate(rows):
+        results = [
+            validated({**value, "value": value, "from_name": control}, _Result)
+            for control, values in row.items()
+            for value in (values if isinstance(values, list) else ())
+            if isinstance(value, dict)
+        ]
+        task = tasks.setdefault(str(row.get("id", place)), _Task(row))
+        if results:
+            task.annotations.append(_Annotation(results, updated_at=str(row.get("updated_at", ""))))
+    return list(tasks.values())
 
 
-def _image_name(task: Record) -> str:
-    """The path in the address of a task's image. The address itself is never opened."""
-    data = task.get("data", task)
-    for key in sorted(data, key=lambda key: key != "image"):
-        if isinstance(data[key], str):
-            address = urlsplit(data[key])
-            local_file = parse_qs(address.query).get("d")
-            name = (local_file[0] if local_file else unquote(address.path)).replace("\\", "/")
-            if key == "image" or is_image(Path(name)):
-                return name
-    raise ValueError(f"task {task.get('id')} names no image")
-
-
-def _regions(index: FileIndex, task: Record) -> list[Record] | None:
-    """The regions of a task's ground truth, or else of its latest annotation. None if it has neither."""
-    if "data" not in task:  # The JSON-MIN export keeps only each region's value.
-        values = [item for field in task.values() if isinstance(field, list) for item in field]
-        regions = [{**value, "value": value} for value in values if isinstance(value, dict)]
-        return regions or None
-    annotations = task.get("annotations") or task.get("completions") or []
-    finished = [item for item in annotations if not (item.get("was_cancelled") or item.get("skipped"))]
+def _results_by_image(index: FileIndex, task: _Task) -> dict[str, list[_Result]]:
+    """The results of a task's ground truth, or else of its latest annotation."""
+    names = _image_names(task.data)
+    annotations = task.annotations or task.completions
+    finished = [item for item in annotations if not (item.was_cancelled or item.skipped)]
+    if not finished:
+        index.diagnostics.skip("tasks with no finished annotation", Path(next(iter(names.values()))).name)
+        return {}
     if len(finished) > 1:
         index.diagnostics.decide(
             "of a task's several annotations, the ground truth or else the latest is read"
         )
-    ranked = sorted(
-        finished, key=lambda item: (bool(item.get("ground_truth")), str(item.get("updated_at", "")))
-    )
-    return ranked[-1]["result"] if ranked else None
+    results = sorted(finished, key=lambda item: (bool(item.ground_truth), item.updated_at or ""))[-1].result
+    targets = {result.to_name for result in results if result.original_width}
+    if len(names) > 1 and targets and targets <= names.keys():
+        return {
+            names[key]: [result for result in results if result.to_name == key] for key in sorted(targets)
+        }
+    if len(names) > 1 and (len(targets) > 1 or "image" not in names):
+        raise ValueError(f"a task shows the images {', '.join(names)}, but no region says which it is on")
+    return {names.get("image") or next(iter(names.values())): results}
 
 
-def _shapes(regions: list[Record], image: ImageSource) -> list[Shape]:
-    # With a separate <Labels> tag, a region's geometry and its label are two results with one id.
-    merged: dict[object, Record] = defaultdict(dict)
-    for place, region in enumerate(regions):
-        if "value" in region:
-            check_stated_size(image, region.get("original_width"), region.get("original_height"))
-            merged[region.get("id", place)] |= {
-                "from_name": region.get("from_name", "region"),
-                **region["value"],
-            }
-    return [shape for value in merged.values() if (shape := _shape(value, image))]
+def _image_names(data: Record) -> dict[str, str]:
+    """The path in the address of each of a task's images. The address itself is never opened."""
+    names = {}
+    for key, text in data.items():
+        if isinstance(text, str):
+            address = urlsplit(text)
+            local_file = parse_qs(address.query).get("d")
+            name = (local_file[0] if local_file else unquote(address.path)).replace("\\", "/")
+            if key == "image" or is_image(Path(name)):
+                names[key] = name
+    if not names:
+        raise ValueError("a task names no image")
+    return names
+
+
+def _shapes(results: list[_Result], image: ImageSource) -> list[Shape]:
+    """Each control repeats a region's result, under one id or, in JSON-MIN, with the same geometry."""
+    values: dict[object, Record] = defaultdict(dict)
+    for result in results:
+        if result.value is not None:
+            check_stated_size(image, result.original_width, result.original_height)
+            region = validated(result.value, _Geometry) if result.id is None else result.id
+            values[region] = {"from_name": result.from_name} | values[region] | result.value
+    return [shape for value in values.values() if (shape := _shape(value, image))]
 
 
 def _shape(value: Record, image: ImageSource) -> Shape | None:
     """None for a result that is no region, such as a choice about the whole image."""
-    labels = [label for key, found in value.items() if key.endswith("labels") for label in found]
-    if len(set(labels)) > 1:
+    lists = validated(
+        [found for key, found in value.items() if key.endswith("labels")], list[list[str | int]]
+    )
+    labels = list(dict.fromkeys(clean_name(label) for found in lists for label in found))
+    if len(labels) > 1:
         raise ValueError(f"a region on {image.name} has several labels: {', '.join(labels)}")
-    name, scale = clean_name(labels[0] if labels else value["from_name"]), np.array(image.shape[1::-1]) / 100
-    if "rle" in value:
-        return Shape(name, [_brush(value["rle"], image)])
-    if "points" in value:
-        return Shape(name, polygon(points(value["points"]) * scale))
-    if "x" not in value:
-        if any(key.endswith("labels") for key in value):
+    name, region = labels[0] if labels else clean_name(value["from_name"]), validated(value, _Geometry)
+    scale = np.array(image.grid[::-1]) / 100
+    if region.rle is not None:
+        return Shape(name, [_brush(region.rle, image)])
+    if region.points is not None:
+        return Shape(name, polygon(points(region.points) * scale))
+    if region.x is None:
+        if lists:
             raise ValueError(f"a region of {name!r} on {image.name} is of a kind that is not read")
         return None
-    anchor, degrees = points([value["x"], value["y"]])[0] * scale, float(value.get("rotation") or 0)
-    if "radiusX" in value:
-        radii = scale * (value["radiusX"], value["radiusY"])
+    anchor, degrees = points([region.x, region.y])[0] * scale, region.rotation or 0
+    if region.radiusX is not None:
+        radii = scale * (region.radiusX, region.radiusY)
         return Shape(name, polygon(rotated(ellipse(anchor, *radii), degrees, anchor)))
-    if "height" in value:
-        corners = rectangle(*anchor, *(anchor + scale * (value["width"], value["height"])))
+    if region.height is not None:
+        corners = rectangle(*anchor, *(anchor + scale * (region.width, region.height)))
         return Shape(name, polygon(rotated(corners, degrees, anchor)), "box")
-    return Shape(name, polygon(ellipse(anchor, _POINT_RADIUS, _POINT_RADIUS)), "stroke")
+    return Shape(name, dots(anchor[None]), "stroke")
 
 
-def _brush(encoded: list[int], image: ImageSource) -> Runs:
+def _brush(encoded: tuple[int, ...], image: ImageSource) -> Runs:
     """A brush region is an RGBA picture, packed as runs of bytes. It covers what is over half opaque."""
     values, lengths = _unpack(bytes(encoded), 4 * image.shape[0] * image.shape[1])
     # Byte 4p + 3 is the alpha of pixel p, so a run that ends before byte e ends before pixel e // 4.

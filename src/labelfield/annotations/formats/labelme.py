@@ -8,23 +8,52 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from PIL import Image
 
 from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.json_files import json_files
-from labelfield.annotations.files.naming import fold
-from labelfield.annotations.files.pairing import note_unlabelled_images
-from labelfield.annotations.files.splits import Splits, choose_split
-from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble, check_stated_size
-from labelfield.annotations.shapes.geometry import Polygon, Runs, ellipse, points, polygon, rectangle, stroke
-from labelfield.annotations.text import read_json
+from labelfield.annotations.files.pairing import ImageFinder
+from labelfield.annotations.shapes.drawings import (
+    Drawing,
+    Shape,
+    assemble_files,
+    check_stated_size,
+    join_groups,
+)
+from labelfield.annotations.shapes.geometry import (
+    Runs,
+    dots,
+    ellipse,
+    points,
+    polygon,
+    rectangle,
+    stroke,
+)
+from labelfield.annotations.text import read_json, validated
 from labelfield.classes import clean_name
 from labelfield.images.source import ImageSource
 from labelfield.runtime.files import atomic, cache_folder
 
-# As LabelMe draws them when it makes masks.
-_LINE_WIDTH, _POINT_RADIUS = 10, 5
+# As LabelMe draws a line when it makes masks.
+_LINE_WIDTH = 10
+
+
+class _Shape(Struct):
+    label: str | int
+    points: Any
+    shape_type: str | None = None
+    group_id: int | str | None = None
+    mask: str | None = None
+
+
+class _File(Struct, rename="camel"):
+    shapes: list[_Shape]
+    image_path: str | None = None
+    image_data: str | None = None
+    image_width: float | str | None = None
+    image_height: float | str | None = None
 
 
 def find(index: FileIndex) -> list[Path]:
@@ -32,24 +61,19 @@ def find(index: FileIndex) -> list[Path]:
 
 
 def read(index: FileIndex, files: list[Path]) -> Dataset:
-    drawings = [Drawing(file, _image_of(index, file), partial(_shapes, file)) for file in files]
-    splits = Splits(index)
-    choice = choose_split(index, [(drawing, splits.of(drawing.label, drawing.image)) for drawing in drawings])
-    note_unlabelled_images(index, choice.items, spare=[drawing.image for drawing in drawings])
-    return assemble(index, choice)
+    finder = ImageFinder(index)
+    drawings = [Drawing(file, _image_of(index, finder, file), partial(_shapes, file)) for file in files]
+    return assemble_files(index, drawings)
 
 
-def _image_of(index: FileIndex, file: Path) -> Path | None:
+def _image_of(index: FileIndex, finder: ImageFinder, file: Path) -> Path | None:
     """The image of the file's own stem, which survives renaming; else the one that it names or holds."""
-    namesakes = index.images_by_stem.get(fold(file.stem), [])
-    if len(namesakes) == 1 and (image := index.nearest(namesakes, file)):
+    if finder.has_one_of_stem(file) and (image := finder.namesake(file)):
         return image
     with index.diagnostics.reading(file):
-        content = read_json(file)
-        image = index.find_image(content.get("imagePath") or file.stem, file) or index.nearest(
-            namesakes, file
-        )
-        return image or (_unpack(file, content["imageData"]) if content.get("imageData") else None)
+        content = validated(read_json(file), _File)
+        image = finder.named(content.image_path or file.stem, file) or finder.namesake(file)
+        return image or (_unpack(file, content.image_data) if content.image_data else None)
     return None
 
 
@@ -65,14 +89,14 @@ def _unpack(file: Path, encoded: str) -> Path:
 
 
 def _shapes(file: Path, image: ImageSource) -> list[Shape]:
-    content = read_json(file)
-    check_stated_size(image, content.get("imageWidth"), content.get("imageHeight"))
-    return [_shape(shape) for shape in content["shapes"]]
+    content = validated(read_json(file), _File)
+    check_stated_size(image, content.image_width, content.image_height)
+    return join_groups((shape.group_id, _shape(shape)) for shape in content.shapes)
 
 
-def _shape(shape: dict[str, Any]) -> Shape:
-    name, corners = clean_name(shape["label"]), points(shape["points"])
-    match shape.get("shape_type") or "polygon":
+def _shape(shape: _Shape) -> Shape:
+    name, corners = clean_name(shape.label), points(shape.points)
+    match shape.shape_type or "polygon":
         case "polygon" | "oriented_rectangle" | "rotation":
             return Shape(name, polygon(corners))
         case "rectangle" | "circle" | "mask" if len(corners) < 2:
@@ -85,12 +109,10 @@ def _shape(shape: dict[str, Any]) -> Shape:
         case "line" | "linestrip":
             return Shape(name, stroke(corners, _LINE_WIDTH), "stroke")
         case "point" | "points":
-            return Shape(
-                name, [Polygon(ellipse(at, _POINT_RADIUS, _POINT_RADIUS)) for at in corners], "stroke"
-            )
+            return Shape(name, dots(corners), "stroke")
         case "mask":
             left, top = corners.min(axis=0).astype(int).tolist()
-            return Shape(name, [Runs.from_bitmap(_bitmap(shape["mask"]), top, left)])
+            return Shape(name, [Runs.from_bitmap(_bitmap(shape.mask or ""), top, left)])
         case other:
             raise ValueError(f"the shape type {other!r} is not known")
 

@@ -9,26 +9,26 @@ from pathlib import Path
 from labelfield.annotations.class_lists import ClassList, find_class_list
 from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.diagnostics import Diagnostics, some
-from labelfield.annotations.files.index import JPEG_SUFFIXES, FileIndex, by_stem, is_image
+from labelfield.annotations.files.index import JPEG_SUFFIXES, FileIndex, is_image
 from labelfield.annotations.files.naming import (
     fold,
     mask_preference,
-    shorter_stems,
-    stem_of,
-    without_image_affix,
-    without_mask_affix,
+    masks_among,
 )
-from labelfield.annotations.files.pairing import Pair, note_unlabelled_images, paired
+from labelfield.annotations.files.pairing import ImageFinder, Pair, note_unlabelled_images, paired
 from labelfield.annotations.files.splits import Splits, choose_split
 from labelfield.annotations.image_checks import check_whole, with_equal_bands
+from labelfield.annotations.masks.parts import parts_dataset
 from labelfield.annotations.masks.reading import MaskedImage, mask_dataset
 from labelfield.annotations.masks.scan import MaskScan, scan_mask
 from labelfield.annotations.options import Options
 from labelfield.classes import UNLABELLED
-from labelfield.errors import InputError
+from labelfield.errors import InputError, option
 from labelfield.images.opening import open_stack
 from labelfield.images.source import ImageSource
 from labelfield.runtime.tasks import map_tasks
+
+_PHOTOGRAPH_SUFFIXES = (*JPEG_SUFFIXES, ".tif", ".tiff")
 
 
 def find(index: FileIndex) -> list[Path]:
@@ -42,25 +42,24 @@ def find(index: FileIndex) -> list[Path]:
     if index.is_apart:
         taken = set(map(os.path.realpath, images))
         return [file for file in files if index.role(file) is None and os.path.realpath(file) not in taken]
-    stems, others = index.images_by_stem, by_stem(set(index.label_files).difference(files))
-    bare = {without_image_affix(stem) for stem in stems if without_mask_affix(stem) == stem}
+    annotated = {fold(file.stem) for file in set(index.label_files).difference(files)}
+    photographs = {file.with_suffix("") for file in files if file.suffix.lower() in _PHOTOGRAPH_SUFFIXES}
+    by_name = masks_among(images)
 
     def is_beside_its_image(file: Path) -> bool:
-        stem = fold(file.stem)
-        if (rest := without_mask_affix(stem)) != stem:
-            # A photograph called mask_1.jpg has an annotation file of its own.
-            return stem not in others and (rest in stems or without_image_affix(rest) in bare)
-        twins = [twin.suffix.lower() for twin in stems[stem] if twin.parent == file.parent]
-        return file.suffix.lower() == ".png" and any(suffix in JPEG_SUFFIXES for suffix in twins)
+        is_twin = file.suffix.lower() == ".png" and file.with_suffix("") in photographs
+        # A photograph called mask_1.jpg has an annotation file of its own.
+        return (is_twin or file in by_name) and fold(file.stem) not in annotated
 
     return [file for file in files if file in images and is_beside_its_image(file)]
 
 
 def read(index: FileIndex, masks: list[Path]) -> Dataset:
     diagnostics, options, splits = index.diagnostics, index.options, Splits(index, "Segmentation")
-    pairs = _one_kind(index, _pair(index, masks))
+    finder = ImageFinder(index, sorted(set(index.images).difference(masks)))
+    pairs = _one_kind(index, finder.pair(masks))
     choice = choose_split(index, [(pair, splits.of(*pair)) for pair in pairs])
-    chosen = paired(index, choice.items)
+    chosen = paired(index, choice.items, once=False)
     note_unlabelled_images(index, chosen, spare=[*masks, *(pair.image for pair in pairs)])
     listed = find_class_list(index, chosen[0].label)
     _check_one_list(index, chosen, listed)
@@ -68,53 +67,35 @@ def read(index: FileIndex, masks: list[Path]) -> Dataset:
     found = [row for rows in map_tasks(scan, chosen, "Reading masks") for row in rows]
     if not found:
         diagnostics.stop_if_problems()
+    images = with_equal_bands([row.image for row in found], diagnostics)
+    found = [row._replace(image=image) for row, image in zip(found, images, strict=True)]
+    if len({pair.image for pair in chosen}) < len(chosen):
+        diagnostics.stop_if_problems()
+        dataset = parts_dataset(index, found, listed)
+        return replace(dataset, split=choice.split, splits=choice.splits)
     others = []
     if options.ignored.is_given or not _is_plainly_listed([row.scan for row in found], listed):
         rest = sorted({pair for pair in pairs if pair.image}.difference(chosen))
         quietly = partial(_scan_pair, options=options, diagnostics=Diagnostics())
         others = [row.scan for rows in map_tasks(quietly, rest) for row in rows]
-    images = with_equal_bands([row.image for row in found], diagnostics)
-    found = [row._replace(image=image) for row, image in zip(found, images, strict=True)]
     dataset = mask_dataset(found, listed, options, diagnostics, others)
     return replace(dataset, split=choice.split, splits=choice.splits)
-
-
-def _pair(index: FileIndex, masks: list[Path]) -> list[Pair]:
-    images = sorted(set(index.images).difference(masks))
-    if index.label_root.is_file() and index.image_root.is_file():
-        return [Pair(masks[0], index.image_root)]
-    stems = by_stem(images)
-    bare: dict[str, list[Path]] = defaultdict(list)
-    for stem, group in stems.items():
-        bare[without_image_affix(stem)] += group
-
-    def image_of(mask: Path) -> Path | None:
-        stem = fold(mask.stem)
-        rest = without_mask_affix(stem)
-        groups = (stems.get(stem), stems.get(stem_of(rest)), bare.get(without_image_affix(rest)))
-        return next(filter(None, (index.nearest(group, mask) for group in groups if group)), None)
-
-    def image_by_start(mask: Path) -> Path | None:
-        return index.nearest(next(filter(None, map(stems.get, shorter_stems(fold(mask.stem)))), []), mask)
-
-    pairs = [Pair(mask, image_of(mask)) for mask in masks]
-    # An ending that is not a known affix, such as CamVid's _L, is only dropped if nothing pairs without.
-    return (
-        pairs if any(pair.image for pair in pairs) else [Pair(mask, image_by_start(mask)) for mask in masks]
-    )
 
 
 def _one_kind(index: FileIndex, pairs: list[Pair]) -> list[Pair]:
     """Where two folders label the same images, such as masks/ and scribbles/, keep the likelier."""
     kinds = defaultdict(list)
     for pair in pairs:
-        kinds[index.role_folder(pair.label)].append(pair)
+        kinds[mask_preference(index.role_folder(pair.label))].append(pair)
     kept: list[Pair] = []
-    for folder in sorted(kinds, key=mask_preference):
-        if {pair.image for pair in kept if pair.image}.isdisjoint(pair.image for pair in kinds[folder]):
-            kept += kinds[folder]
+    for _, kind in sorted(kinds.items()):
+        if {pair.image for pair in kept if pair.image}.isdisjoint(pair.image for pair in kind):
+            kept += kind
         else:
-            index.diagnostics.decide(f"{folder}/ labels the same images again and is not read (--labels)")
+            folder = index.role_folder(kind[0].label)
+            index.diagnostics.decide(
+                f"{folder}/ labels the same images again and is not read ({option('labels')})"
+            )
     return kept
 
 
@@ -145,13 +126,15 @@ def _scan_pair(pair: Pair, options: Options, diagnostics: Diagnostics) -> list[M
         if len(masks) != len(images):
             raise InputError(
                 f"{pair.label}: it has {len(masks)} slices, but {pair.image} has {len(images)}; "
-                "if those are channels, say so with --axes"
+                f"if those are channels, say so with {option('axes')}"
             )
         for mask in masks:
             if options.ignored.nothing:
                 mask.nodata = None
             elif mask.nodata is not None:
-                diagnostics.decide(f"unlabelled: the masks' nodata value, {mask.nodata:g} (--ignore none)")
+                diagnostics.decide(
+                    f"unlabelled: the masks' nodata value, {mask.nodata:g} ({option('ignore', 'none')})"
+                )
         suffixes = [f"_{number}" for number in range(1, len(images) + 1)] if stack.axes else [""]
         return [
             MaskedImage(pair.image.stem + suffix, image, scan_mask(mask, image))

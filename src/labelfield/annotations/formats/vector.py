@@ -1,6 +1,8 @@
 """Vector layers over rasters: in map coordinates over GeoTIFFs, or in pixels over any other image."""
 
+import json
 from collections import defaultdict
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,13 +13,16 @@ from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.diagnostics import Diagnostics, some
 from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.json_files import json_files
-from labelfield.annotations.files.naming import fold, split_named, stem_of, without_mask_affix
+from labelfield.annotations.files.naming import fold, split_named, without_mask_affix
+from labelfield.annotations.files.pairing import ImageFinder
 from labelfield.annotations.files.splits import ChosenSplit, Splits, choose_split
-from labelfield.annotations.formats.vector_layers import WGS84, Layer, read_layers
-from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble
+from labelfield.annotations.formats.vector_layers import WGS84, Feature, Layer, read_layers
+from labelfield.annotations.options import Options, Undrawn
+from labelfield.annotations.shapes.drawings import MANY_SHAPES, Drawing, Shape, assemble, join_groups
 from labelfield.annotations.shapes.geometry import Area, Polygon, rectangle, stroke
-from labelfield.classes import FOREGROUND, clean_name
-from labelfield.errors import InputError
+from labelfield.annotations.text import validated
+from labelfield.classes import BACKGROUND, FOREGROUND, clean_name
+from labelfield.errors import InputError, option
 from labelfield.images.geo_extra import geo_module
 from labelfield.images.source import ImageSource
 
@@ -31,6 +36,7 @@ _CLASS_FIELDS = (
     "class_id",
     "classid",
 )
+_OTHER_FIELDS = ("fid", "objecttype", "islocked", "measurements")
 _LINE_WIDTH = 1.5  # The least, in round figures, that leaves no gap in any direction.
 
 
@@ -40,7 +46,8 @@ def find(index: FileIndex) -> list[Path]:
 
 def read(index: FileIndex, files: list[Path]) -> Dataset:
     """A file named after an image labels that image. Any other labels every image that it meets."""
-    own = {file: _namesake(index, file) for file in files}
+    finder = ImageFinder(index)
+    own = {file: finder.namesake(file) if without_mask_affix(fold(file.stem)) else None for file in files}
     splits = Splits(index)
 
     def splits_of(file: Path, image: Path | None) -> set[str]:
@@ -66,12 +73,13 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
         Drawing(found[0], image, partial(_shapes, [layer for file in found for layer in layers[file]]))
         for image, found in files_of.items()
     ]
-    return assemble(index, ChosenSplit(drawings, choice.split, choice.splits), undrawn="unlabelled")
-
-
-def _namesake(index: FileIndex, file: Path) -> Path | None:
-    stem, images = fold(file.stem), index.images_by_stem
-    return index.nearest(images.get(stem) or images.get(stem_of(without_mask_affix(stem)), []), file)
+    every = [layer for found in layers.values() for layer in found]
+    has_cells = any(layer.has_detections for layer in every)
+    # Regions drawn on a map are samples of their classes, but objects are outlined until none is left.
+    is_complete = index.options.kind == "objects" or has_cells or all(layer.outlines_many for layer in every)
+    undrawn: Undrawn | None = None if is_complete else "unlabelled"
+    chosen = ChosenSplit(drawings, choice.split, choice.splits)
+    return assemble(index, chosen, undrawn=undrawn, many=0 if has_cells else MANY_SHAPES)
 
 
 def _shapes(layers: list["_NamedLayer"], image: ImageSource) -> list[Shape]:
@@ -84,22 +92,28 @@ class _NamedLayer:
     def __init__(self, index: FileIndex, layer: Layer, has_own_image: bool) -> None:
         self._path, self._crs, self._diagnostics = layer.path, layer.crs, index.diagnostics
         self._is_for_one_image = has_own_image or len(index.images) == 1
-        field = _class_field(layer, index.options.class_field, index.diagnostics)
-        unnamed = FOREGROUND if has_own_image else layer.name
+        field = _class_field(layer, index.options, index.diagnostics)
+        unnamed = FOREGROUND if has_own_image or _from_qupath(layer) else layer.name
         if field is None:
-            index.diagnostics.decide(f"a layer with no attributes is one class: {unnamed}")
+            index.diagnostics.decide(f"a layer with no class attribute is one class: {unnamed}")
         self._parts = []
         corners = [np.empty((0, 2))]
-        for properties, parts in layer.features:
+        self.has_detections = any(map(_is_detection, layer.features))
+        for number, feature in enumerate(layer.features):
+            properties, parts = feature
             name = _class_name(properties.get(field) if field else unnamed)
+            if self.has_detections:  # QuPath detects cells within annotations, and nowhere else.
+                name = (name or FOREGROUND) if _is_detection(feature) else BACKGROUND
             if name is None:
                 index.diagnostics.skip("features with no class", layer.path.name)
                 continue
             for kind, paths in parts:
-                self._parts.append((name, kind, [len(path) for path in paths]))
+                self._parts.append((number, name, kind, [len(path) for path in paths]))
                 corners += paths
         self._corners = np.concatenate(corners)
-        self._starts = np.cumsum([0, *(sum(lengths) for _, _, lengths in self._parts)])
+        names = {name for _, name, _, _ in self._parts}
+        self.outlines_many = _from_qupath(layer) and len(names) == 1 and len(self._parts) >= MANY_SHAPES
+        self._starts = np.cumsum([0, *(sum(lengths) for *_, lengths in self._parts)])
         self._projected: dict[str, np.ndarray] = {}
 
     def shapes_on(self, image: ImageSource) -> list[Shape]:
@@ -110,12 +124,14 @@ class _NamedLayer:
         meets = np.isfinite(low + high) & (high >= 0) & (low <= image.shape[1::-1])
         shapes = []
         for index in np.flatnonzero(meets.all(axis=1)):
-            name, kind, lengths = self._parts[index]
+            number, name, kind, lengths = self._parts[index]
             paths = np.split(
                 corners[self._starts[index] : self._starts[index + 1]], np.cumsum(lengths[:-1], dtype=int)
             )
-            shapes.append(Shape(name, _areas(kind, paths), "area" if kind == "Polygon" else "stroke"))
-        return shapes
+            shapes.append(
+                (number, Shape(name, _areas(kind, paths), "area" if kind == "Polygon" else "stroke"))
+            )
+        return join_groups(shapes)
 
     def _in_pixels(self, image: ImageSource) -> np.ndarray | None:
         transform = image.georeference.transform if image.georeference else None
@@ -130,7 +146,8 @@ class _NamedLayer:
                     f"{self._path}: it is in map coordinates, but {image.name} is not georeferenced"
                 )
             self._diagnostics.decide("coordinates over an image with no georeferencing are pixels")
-            return self._corners
+            is_from_qgis = np.median(self._corners[:, 1]) < 0  # It lays such an image below the x axis.
+            return self._corners * (1, -1) if is_from_qgis else self._corners
         crs = self._crs
         if (
             crs is None
@@ -184,24 +201,42 @@ def _areas(kind: str, paths: list[np.ndarray]) -> list[Area]:
     return [Polygon(rectangle(*corner, *(corner + 1)))]
 
 
-def _class_field(layer: Layer, given: str | None, diagnostics: Diagnostics) -> str | None:
-    """The attribute that holds the class; None if the layer has no attributes, and so is one class."""
+def _from_qupath(layer: Layer) -> bool:
+    return any("objectType" in feature.properties for feature in layer.features)
+
+
+def _is_detection(feature: Feature) -> bool:
+    return feature.properties.get("objectType") in ("detection", "cell")
+
+
+def _class_field(layer: Layer, options: Options, diagnostics: Diagnostics) -> str | None:
+    """The attribute that holds the class; None if the layer is all one class."""
     keys = (key for properties, _ in layer.features for key, value in properties.items() if value is not None)
-    fields = {key.lower(): key for key in keys if key.lower() not in ("fid", "objecttype", "islocked")}
+    fields, given = (
+        {key.lower(): key for key in keys if key.lower() not in _OTHER_FIELDS},
+        options.class_field,
+    )
     if not layer.features or not (fields or given):
         return None
     only = list(fields) if len(fields) == 1 and "id" not in fields else []
     for key in [given.lower()] if given else [*_CLASS_FIELDS, *only]:
         if key in fields:
-            diagnostics.decide(f"classes come from the attribute {fields[key]!r} (--class-field)")
+            diagnostics.decide(f"classes come from the attribute {fields[key]!r} ({option('class_field')})")
             return fields[key]
+    if options.binary and not given:
+        return None
     cause = f"it has no attribute {given!r}" if given else "no attribute is plainly the class"
-    raise InputError(f"{layer.path}: {cause}; choose from {some(fields.values(), 20)} with --class-field")
+    remedy = f"choose from {some(fields.values(), 20)} with {option('class_field')}"
+    raise InputError(f"{layer.path}: {cause}; {remedy}, or use {option('binary', True)} for one class")
 
 
 def _class_name(value: Any) -> str | None:
-    if isinstance(value, dict):  # QuPath's classification has a name and a colour.
-        value = value.get("name") or ": ".join(value.get("names", []))
+    """QuPath's classification has a name and a colour, and GIS libraries save it again as JSON text."""
+    if isinstance(value, str) and value.startswith("{"):
+        with suppress(ValueError):
+            value = json.loads(value)
+    if isinstance(value, dict):
+        value = value.get("name") or ": ".join(validated(value.get("names", []), list[str]))
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return clean_name(str(value)) if value is not None and str(value).strip() else None

@@ -3,17 +3,46 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from labelfield.annotations.shapes.geometry import points
-from labelfield.annotations.text import read_json
+from labelfield.annotations.text import read_json, validated
 from labelfield.errors import InputError
 from labelfield.images.geo_extra import geo_module
 
 WGS84 = "EPSG:4326"
 _DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile"}
+
+
+class _Geometry(Struct):
+    type: Literal[
+        "Point",
+        "LineString",
+        "Polygon",
+        "MultiPoint",
+        "MultiLineString",
+        "MultiPolygon",
+        "GeometryCollection",
+    ]
+    coordinates: list[Any] = []
+    geometries: list["_Geometry"] = []
+
+
+class _Feature(Struct):
+    geometry: _Geometry | None = None
+    properties: dict[str, Any] | None = None
+
+
+class _NamedCrs(Struct):
+    properties: dict[str, str]
+
+
+class _Collection(Struct):
+    features: list[_Feature]
+    crs: _NamedCrs | None = None
 
 
 class Feature(NamedTuple):
@@ -40,7 +69,7 @@ def read_layers(path: Path) -> list[Layer]:
                 path.absolute(), layer=name, enabled_drivers=[_DRIVERS[path.suffix.lower()]]
             ) as layer:
                 if layer.schema["geometry"] != "None":  # QGIS keeps its styles in a plain table.
-                    features = [_feature(feature.__geo_interface__) for feature in layer]
+                    features = [_feature(validated(feature.__geo_interface__, _Feature)) for feature in layer]
                     layers.append(Layer(path, name, layer.crs_wkt or None, features))
     except fiona.errors.FionaError as error:
         hint = "; a Shapefile needs its .shx and .dbf files" if path.suffix.lower() == ".shp" else ""
@@ -52,9 +81,11 @@ def _geojson(path: Path) -> Layer:
     content = read_json(path)
     if isinstance(content, list):  # QuPath can write a bare list of features.
         content = {"features": content}
-    features = [content] if content.get("type") == "Feature" else content["features"]
-    crs = _crs(content["crs"]["properties"]["name"]) if content.get("crs") else None
-    return Layer(path, path.stem, crs, [_feature(feature) for feature in features])
+    elif isinstance(content, dict) and content.get("type") == "Feature":
+        content = {"features": [content], "crs": content.get("crs")}
+    layer = validated(content, _Collection)
+    crs = _crs(layer.crs.properties.get("name", "")) if layer.crs else None
+    return Layer(path, path.stem, crs, [_feature(feature) for feature in layer.features])
 
 
 def _crs(name: str) -> str | None:
@@ -63,24 +94,21 @@ def _crs(name: str) -> str | None:
         return None if name.startswith("LOCAL_CS") else name
     if name.endswith("CRS84"):
         return WGS84
-    if match := re.search(r"EPSG\b.*?(\d+)$", name, re.IGNORECASE):
+    # The first of a compound system's codes is the horizontal one.
+    if match := re.search(r"EPSG\b[^,]*?(\d+)(,|\+|$)", name, re.IGNORECASE):
         return f"EPSG:{match[1]}"
     raise ValueError(f"its crs, {name!r}, is neither an EPSG code nor WKT")
 
 
-def _feature(feature: dict[str, Any]) -> Feature:
-    return Feature(dict(feature.get("properties") or {}), list(_parts(feature.get("geometry"))))
+def _feature(feature: _Feature) -> Feature:
+    return Feature(feature.properties or {}, list(_parts(feature.geometry)) if feature.geometry else [])
 
 
-def _parts(geometry: dict[str, Any] | None) -> Iterator[tuple[str, list[np.ndarray]]]:
-    if not geometry:
-        return
-    kind = geometry["type"]
-    if kind == "GeometryCollection":
-        for member in geometry["geometries"]:
-            yield from _parts(member)
-        return
-    single = kind.removeprefix("Multi")
-    for part in filter(None, geometry["coordinates"] if kind != single else [geometry["coordinates"]]):
-        paths = {"Point": [[part]], "LineString": [part], "Polygon": part}[single]
-        yield single, [points([corner[:2] for corner in path]) for path in paths]
+def _parts(geometry: _Geometry) -> Iterator[tuple[str, list[np.ndarray]]]:
+    for member in geometry.geometries:
+        yield from _parts(member)
+    kind = geometry.type.removeprefix("Multi")
+    for part in filter(None, geometry.coordinates if kind != geometry.type else [geometry.coordinates]):
+        nested = [[part]] if kind == "Point" else [part] if kind == "LineString" else part
+        if paths := list(filter(None, validated(nested, list[list[list[float]]]))):
+            yield kind, [points([corner[:2] for corner in path]) for path in paths]

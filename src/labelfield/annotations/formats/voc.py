@@ -3,18 +3,14 @@
 import re
 from functools import partial
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError
-
-from defusedxml import DefusedXmlException, ElementTree
+from xml.etree.ElementTree import Element
 
 from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.files.index import FileIndex
-from labelfield.annotations.files.naming import fold
-from labelfield.annotations.files.pairing import note_unlabelled_images
-from labelfield.annotations.files.splits import Splits, choose_split
-from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble, check_stated_size
-from labelfield.annotations.shapes.geometry import points, polygon, rectangle
-from labelfield.annotations.text import read_bytes
+from labelfield.annotations.files.pairing import ImageFinder
+from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble_files, check_stated_size
+from labelfield.annotations.shapes.geometry import points, polygon, rectangle, rotated
+from labelfield.annotations.text import read_xml
 from labelfield.classes import clean_name
 from labelfield.images.source import ImageSource
 
@@ -32,23 +28,12 @@ def find(index: FileIndex) -> list[Path]:
 
 def read(index: FileIndex, files: list[Path]) -> Dataset:
     # The <filename> inside is not used: it goes stale when files are renamed or copied.
-    images = [index.nearest(index.images_by_stem.get(fold(file.stem), []), file) for file in files]
-    drawings = [
-        Drawing(file, image, partial(_shapes, file)) for file, image in zip(files, images, strict=True)
-    ]
-    splits = Splits(index, "Main")
-    choice = choose_split(index, [(drawing, splits.of(drawing.label, drawing.image)) for drawing in drawings])
-    note_unlabelled_images(index, choice.items, spare=images)
-    return assemble(index, choice)
+    drawings = [Drawing(*pair, partial(_shapes, pair.label)) for pair in ImageFinder(index).pair(files)]
+    return assemble_files(index, drawings, "Main")
 
 
 def _shapes(file: Path, image: ImageSource) -> list[Shape]:
-    try:
-        root = ElementTree.fromstring(read_bytes(file).lstrip(b" \t\r\n"))
-    except (ParseError, LookupError) as error:
-        raise ValueError(f"malformed XML: {error}") from error
-    except DefusedXmlException as error:
-        raise ValueError("it declares XML entities, which are not expanded") from error
+    root = read_xml(file)
     if root.tag != "annotation":
         raise ValueError(f"a VOC file starts with <annotation>, not <{root.tag}>")
     check_stated_size(image, root.findtext("size/width"), root.findtext("size/height"))
@@ -68,4 +53,10 @@ def _shape(item: Element) -> Shape:
     x0, y0, x1, y1 = map(float, sides)
     if x0 == x1 and y0 == y1:  # A click with no drag.
         return Shape(name, [], "box")
-    return Shape(name, polygon(rectangle(min(x0, x1) - 1, min(y0, y1) - 1, max(x0, x1), max(y0, y1))), "box")
+    # CVAT adds a rotation, about the centre of corners that it counts from 0.
+    degrees = float(item.findtext("attributes/attribute[name='rotation']/value") or 0)
+    first = 0 if degrees else 1
+    corners = rectangle(min(x0, x1) - first, min(y0, y1) - first, max(x0, x1), max(y0, y1))
+    return Shape(
+        name, polygon(rotated(corners, degrees, corners.mean(axis=0)) if degrees else corners), "box"
+    )

@@ -5,26 +5,25 @@ import re
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from labelfield.annotations.class_lists import find_class_list, is_class_list, read_yaml, yaml_classes
+from labelfield.annotations.class_lists import find_class_list, is_class_list, yaml_classes
 from labelfield.annotations.dataset import Dataset
-from labelfield.annotations.files.index import FileIndex, by_stem, is_image
-from labelfield.annotations.files.naming import fold, split_named
+from labelfield.annotations.files.index import FileIndex, is_image
+from labelfield.annotations.files.naming import split_named
+from labelfield.annotations.files.pairing import ImageFinder
 from labelfield.annotations.files.splits import Splits, choose_split
+from labelfield.annotations.files.ultralytics import Config
 from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble
-from labelfield.annotations.shapes.geometry import points, polygon, rectangle
+from labelfield.annotations.shapes.geometry import enclosed_area, points, polygon, rectangle
 from labelfield.annotations.text import read_lines, read_text
 from labelfield.images.opening import images_in
 from labelfield.images.source import ImageSource
 
 _ROW = re.compile(rb"(?m)^\W*\d\S*([ \t]+[-+.\d]\S*){4}")
-_NAMES_KEY = re.compile(rb"(?m)^\W*names\W*:")
 # Beyond the image by more than this share of its size, coordinates are not fractions of it.
 _MAX_OVERSHOOT = 0.5
-_SPLIT_KEYS = ("train", "val", "valid", "test")
 
 
 def find(index: FileIndex) -> list[Path]:
@@ -35,13 +34,13 @@ def find(index: FileIndex) -> list[Path]:
 
 
 def read(index: FileIndex, files: list[Path]) -> Dataset:
-    config_file, config, listed_in = _config_file(index), {}, {}
+    config_file, listed_in = index.config_file, {}
     listed = None if config_file else find_class_list(index, files[0])
     if config_file:
         with index.diagnostics.reading(config_file):
-            config, listed = read_yaml(config_file), yaml_classes(config_file)
+            listed = yaml_classes(config_file)
             if not (index.options.images or index.options.labels):
-                listed_in = _listed_images(config_file, config)
+                listed_in = _listed_images(config_file, index.config)
     images = list(listed_in) or index.images
     labels = _labels_by_image(index, files, images)
     names = {entry.value: entry.name for entry in listed.entries} if listed else {}
@@ -55,7 +54,7 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
             Drawing(
                 labels.get(image, image),
                 image,
-                partial(_shapes, labels.get(image), names, "kpt_shape" in config),
+                partial(_shapes, labels.get(image), names, index.config.kpt_shape is not None),
             ),
             listed_in.get(image) or splits.of(labels.get(image), image),
         )
@@ -68,23 +67,16 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
     return assemble(index, choice, list(names.values()))
 
 
-def _config_file(index: FileIndex) -> Path | None:
-    if index.is_config:
-        return index.label_root
-    for file in sorted(
-        index.labels(".yaml", ".yml"), key=lambda file: (len(file.parts), file.stem != "data")
-    ):
-        if _NAMES_KEY.search(index.opening(file, 2**16)):
-            return file
-    return None
-
-
-def _listed_images(config_file: Path, config: dict[str, Any]) -> dict[Path, set[str]]:
+def _listed_images(config_file: Path, config: Config) -> dict[Path, set[str]]:
     """The images in the folders and lists that data.yaml gives for each split."""
     splits_of = defaultdict(set)
-    for key, entries in config.items():
-        for entry in (entries if isinstance(entries, list) else [entries]) if key in _SPLIT_KEYS else []:
-            path = _locate(entry, config_file.parent, config.get("path", "")) if entry else None
+    for split, entries in (
+        ("train", config.train),
+        ("val", config.val or config.valid),
+        ("test", config.test),
+    ):
+        for entry in entries if isinstance(entries, list) else [entries]:
+            path = _locate(entry, config_file.parent, config.path) if entry else None
             if path is None:
                 continue
             if path.is_dir():
@@ -93,7 +85,7 @@ def _listed_images(config_file: Path, config: dict[str, Any]) -> dict[Path, set[
                 found = (_locate(line, path.parent) for line in read_lines(path))
                 images = [image for image in found if image and is_image(image)]
             for image in images:
-                splits_of[image].add(split_named(key) or key)
+                splits_of[image].add(split)
     return dict(sorted(splits_of.items()))
 
 
@@ -112,15 +104,13 @@ def _labels_by_image(index: FileIndex, files: list[Path], images: list[Path]) ->
     labels: dict[Path, Path] = {}
     if not index.options.labels:
         labels = {image: label for image in images if (label := _usual_label(image))}
-    taken, stems = set(map(os.path.normpath, labels.values())), by_stem(images)
-    known = index.images_by_stem
-    for file in files:
-        if os.path.normpath(file) in taken:
-            continue
-        image = index.nearest(stems.get(fold(file.stem), []), file)
-        if image is None and fold(file.stem) not in known and index.role(file) == "masks":
+    taken = set(map(os.path.normpath, labels.values()))
+    rest = [file for file in files if os.path.normpath(file) not in taken]
+    finder, wanted = ImageFinder(index, sorted({*index.images, *images})), set(images)
+    for file, image in ((file, finder.namesake(file)) for file in rest) if labels else finder.pair(rest):
+        if image is None and index.role(file) == "masks":
             index.diagnostics.skip("labels whose image is missing", file.name)
-        if image is not None and labels.setdefault(image, file) != file:
+        if image and image in wanted and labels.setdefault(image, file) != file:
             index.diagnostics.skip("second label files of one image", str(file))
     return labels
 
@@ -132,6 +122,7 @@ def _usual_label(image: Path) -> Path | None:
 
 
 def _shapes(file: Path | None, names: dict[int, str], has_keypoints: bool, image: ImageSource) -> list[Shape]:
+    """The largest comes first, since Ultralytics lets the smaller of two polygons cover the other."""
     shapes = []
     for number, line in enumerate(read_text(file).splitlines() if file else [], 1):
         if fields := line.partition("#")[0].split():
@@ -139,10 +130,13 @@ def _shapes(file: Path | None, names: dict[int, str], has_keypoints: bool, image
                 shapes.append(_shape(fields[:5] if has_keypoints else fields, names, image))
             except ValueError as error:
                 raise ValueError(f"line {number}: {error}") from error
-    return shapes
+    if any(shape.tool == "area" for _, shape in shapes):
+        shapes.sort(key=lambda sized: -sized[0])
+    return [shape for _, shape in shapes]
 
 
-def _shape(fields: list[str], names: dict[int, str], image: ImageSource) -> Shape:
+def _shape(fields: list[str], names: dict[int, str], image: ImageSource) -> tuple[float, Shape]:
+    """The area and the shape on a line."""
     label, *numbers = map(float, fields)
     if len(numbers) < 4 or not label.is_integer() or label < 0:
         raise ValueError("expected a class number and then a box or a polygon")
@@ -153,6 +147,6 @@ def _shape(fields: list[str], names: dict[int, str], image: ImageSource) -> Shap
         raise ValueError("coordinates should be fractions of the image's size, from 0 to 1, not pixels")
     name, corners = names.get(int(label), str(int(label))), fractions * image.shape[1::-1]
     if len(corners) > 2:
-        return Shape(name, polygon(corners))
+        return enclosed_area(corners), Shape(name, polygon(corners))
     centre, size = corners
-    return Shape(name, polygon(rectangle(*(centre - size / 2), *(centre + size / 2))), "box")
+    return size.prod(), Shape(name, polygon(rectangle(*(centre - size / 2), *(centre + size / 2))), "box")

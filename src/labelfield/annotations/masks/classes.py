@@ -20,6 +20,7 @@ _ZEROS = (0, (0, 0, 0))
 _SCRIBBLE_ZERO_SHARE = 0.9
 # Closer than this, evenly spaced values are more likely ids than grey levels chosen to be seen.
 _MIN_LEVEL_STEP = 10
+_MAX_USUAL_INDEX, _FEW_STRAYS = 32, 16
 
 
 def classify(
@@ -27,17 +28,22 @@ def classify(
 ) -> tuple[Classes, list[dict[int, int]]]:
     """The classes of the masks taken together, and for each mask the class index of each labelled key."""
     masks = _Masks(scans, listed, options, diagnostics)
-    names = masks.binary_names() if options.binary else masks.class_names()
+    if masks.are_black_and_white():
+        names = masks.thresholded_names(options.binary)
+    else:
+        names = masks.binary_names() if options.binary else masks.class_names()
     unwanted = {*masks.ignored.names, IGNORE_NAME}
     if unknown := {name for name in masks.ignored.names if not masks.is_known(name, names)}:
         diagnostics.problem(
-            f"--ignore {some(sorted(unknown))}", "this is not a class, a value or a #rrggbb colour"
+            option("ignore", some(sorted(unknown))), "this is not a class, a value or a #rrggbb colour"
         )
     names = {
         value: name for value, name in names.items() if name not in unwanted and not masks.is_ignored(value)
     }
     if unlabelled := [value for value in masks.counts if value not in names]:
-        diagnostics.decide(f"unlabelled: mask value {some(map(spell_value, unlabelled))} (--ignore)")
+        diagnostics.decide(
+            f"unlabelled: mask value {some(map(spell_value, unlabelled))} ({option('ignore')})"
+        )
     first_values = {name: value for value, name in reversed(names.items())}
     order = {name: index for index, name in enumerate(dict.fromkeys(names.values()))}
     if len(order) > MAX_CLASSES:
@@ -62,9 +68,11 @@ class _Masks:
             scans, {entry.colour for entry in self.entries if entry.colour}, diagnostics
         )
         counts: Counter[MaskValue] = Counter()
+        self.runs: Counter[MaskValue] = Counter()
         for scan, found in zip(scans, self.values, strict=True):
             for key, value in found.items():
-                counts[value] += scan.counts.get(key, 0)
+                counts[value] += scan.counts[key]
+                self.runs[value] += scan.runs[key]
         self.counts = dict(sorted(counts.items()))
         self.are_colours = any(isinstance(value, tuple) for value in counts)
 
@@ -72,11 +80,46 @@ class _Masks:
         return value in self.ignored.values or (value in _ZEROS and 0 in self.ignored.values)
 
     def is_known(self, word: str, names: Names) -> bool:
-        """Whether something given to --ignore is a class's name or spells a value."""
+        """Whether something given to `ignore` is a class's name or spells a value."""
         return word in names.values() or parse_value(word) is not None
 
+    def are_black_and_white(self) -> bool:
+        """Whether the masks are 0 and 255 but for blurred edges or stray greys, so that 255 is a class."""
+        greys = [value for value in self.counts if isinstance(value, int) and 0 < value < 255]
+        listed = {entry.value for entry in self.entries}
+        if len(greys) + 2 != len(self.counts) or not {0, 255} <= self.counts.keys():
+            return False
+        if listed.issuperset(greys) or self.is_ignored(255) or all(map(self.is_ignored, greys)):
+            return False
+        pixels, least = sum(self.counts[grey] for grey in greys), min(self.counts[0], self.counts[255])
+        run_length = pixels / sum(self.runs[grey] for grey in greys)
+        if greys[-1] < _MAX_USUAL_INDEX:  # These may be rare classes, with 255 for unlabelled.
+            is_rare = pixels < least / 50 and self.counts[255] < 5 * self.counts[0]
+            return is_rare and (run_length < 1.5 or pixels <= _FEW_STRAYS)
+        is_rare = pixels < least / (100 if _are_levels(list(self.counts)) else 10)
+        return (is_rare and run_length < 8) or (len(greys) > 2 and run_length < 3 < self._run_length(255))
+
+    def thresholded_names(self, is_binary: bool) -> Names:
+        if not is_binary and len(self.entries) != 2:
+            self.diagnostics.problem(
+                self.folder,
+                f"the masks are black and white, with blurred edges or stray greys; threshold them with "
+                f"{option('binary', True)}, or use {option('ignore', 255)} if the greys are the classes",
+            )
+        self.diagnostics.decide("the masks are black and white, and their greys are thresholded at 128")
+        off, on = self._two_names()
+        return {
+            value: on if isinstance(value, int) and value >= 128 else off for value in (0, 255, *self.counts)
+        }
+
+    def _run_length(self, value: MaskValue) -> float:
+        return self.counts[value] / self.runs[value]
+
+    def _two_names(self) -> Sequence[str]:
+        return self.listed.names if self.listed and len(self.entries) == 2 else BINARY_NAMES
+
     def binary_names(self) -> Names:
-        off, on = self.listed.names if self.listed and len(self.entries) == 2 else BINARY_NAMES
+        off, on = self._two_names()
         zero = _ZEROS[self.are_colours]
         # Among many values, 255 is one more object, or the white that blurred edges lead up to.
         keeps_255 = self._is_255_a_class() or len(self.counts) > MAX_UNNAMED_CLASSES
@@ -160,7 +203,8 @@ class _Masks:
                 self.diagnostics.problem(
                     scan.source.name,
                     f"it holds {some(map(spell_value, held))}, beyond the {len(self.entries)} classes of "
-                    f"{self.listed.origin}; extend the list, or use --ignore or --binary",
+                    f"{self.listed.origin}; extend the list, "
+                    f"or use {option('ignore')} or {option('binary', True)}",
                 )
 
     def _check_unnamed(self, wanted: list[MaskValue]) -> None:
@@ -174,14 +218,14 @@ class _Masks:
             )
         elif negative := [value for value in wanted if isinstance(value, int) and value < 0]:
             self.diagnostics.problem(
-                self.folder, f"the masks hold {negative[0]}; if it is unlabelled, use --ignore"
+                self.folder, f"the masks hold {negative[0]}; if it is unlabelled, use {option('ignore')}"
             )
         elif zeros > _SCRIBBLE_ZERO_SHARE and len(wanted) > 2 and not self.ignored.is_given:
-            keep = UNLABELLED if UNLABELLED in self.counts and UNLABELLED not in wanted else "none"
+            keep: str | int = UNLABELLED if UNLABELLED in self.counts and UNLABELLED not in wanted else "none"
             self.diagnostics.problem(
                 self.folder,
-                f"0 covers {zeros:.1%} of the masks and has no name; use --ignore 0 if these are scribbles, "
-                f"or --ignore {keep} if 0 is the background",
+                f"0 covers {zeros:.1%} of the masks and has no name; use {option('ignore', 0)} for "
+                f"scribbles, or {option('ignore', keep)} if 0 is the background",
             )
 
 
@@ -191,13 +235,9 @@ def folder_of(scans: Sequence[MaskScan]) -> object:
 
 
 def _are_levels(values: Sequence[MaskValue], top: MaskValue = 255) -> bool:
-    """Whether sorted values are grey levels spread evenly from 0 to `top`, to within rounding."""
+    """Whether sorted values are grey levels spread evenly up to `top`, from 0 or from the first step."""
     if len(values) < 2 or isinstance(top, tuple) or isinstance(values[0], tuple):
         return False
-    even = np.linspace(0, top, len(values))
-    return bool(
-        values[0] == 0
-        and values[-1] == top
-        and even[1] >= _MIN_LEVEL_STEP
-        and np.abs(even - values).max() <= 1
-    )
+    even = np.linspace(0, top, len(values) + (values[0] != 0))
+    is_even = np.abs(even[-len(values) :] - values).max() <= 1
+    return bool(values[-1] == top and even[1] >= _MIN_LEVEL_STEP and is_even)

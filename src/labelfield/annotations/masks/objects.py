@@ -16,6 +16,7 @@ from labelfield.images.tiles import Window
 
 MAX_UNNAMED_CLASSES = 64
 _FEW, _MANY = 3, 10
+_MIN_OBJECT_PIXELS = 4
 _PROBED_MASKS, _PROBE_MARGINS = 6, (32, 256, 256)
 _CELLPOSE_ENDING = "_cp_masks"
 
@@ -44,8 +45,10 @@ def judge_values(scans: Sequence[MaskScan]) -> Literal["classes", "objects", "do
     most = max(counts, default=0)
     if most < _FEW or any(scan.is_rgb for scan in scans):
         return "classes"
+    if np.median([scan.counts[key] for scan in scans for key in object_keys(scan)]) < _MIN_OBJECT_PIXELS:
+        return "classes"
     richest = sorted(scans, key=lambda scan: -len(scan.counts))[:_PROBED_MASKS]
-    probes = [_probe(scan) for scan in richest if object_keys(scan)]
+    probes = [_probe(scan, keys) for scan in richest if (keys := object_keys(scan))]
     if np.concatenate([probe.are_single for probe in probes]).mean() < 0.8 or not probes[0].has_ground:
         return "classes"
     in_turn = np.mean([len(keys) >= 0.75 * (keys[-1] - keys[0] + 1) for keys in held]) >= 0.9
@@ -109,8 +112,13 @@ class _Pieces:
         return pieces.astype(np.int32)
 
 
-def _probe(scan: MaskScan) -> _Geometry:
-    """Look at the surroundings of the block with the most values."""
+def is_one_piece(scan: MaskScan) -> bool:
+    """Whether each value of a mask is one connected piece."""
+    return bool(_probe(scan, sorted(key for key in scan.keys if key > 0)).are_single.all())
+
+
+def _probe(scan: MaskScan, wanted: list[int]) -> _Geometry:
+    """Look at the `wanted` keys, which are in order, around the block with the most values."""
     from scipy.ndimage import find_objects
     from skimage.measure import label
 
@@ -118,7 +126,6 @@ def _probe(scan: MaskScan) -> _Geometry:
     keys = read_keys(
         scan.source, block.grown(_PROBE_MARGINS[-len(block.shape) :]).overlap(scan.source.bounds)
     )
-    wanted = np.array(object_keys(scan))
     numbers = np.where(np.isin(keys, wanted), np.searchsorted(wanted, keys) + 1, 0)
     pieces = label(numbers)
     number_of_piece = np.zeros(pieces.max() + 1, np.int64)

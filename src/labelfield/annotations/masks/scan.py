@@ -27,6 +27,8 @@ class MaskScan:
     source: ImageSource
     counts: Counter[int]
     blocks: tuple[tuple[Window, np.ndarray], ...]
+    runs: Counter[int]
+    """In how many runs along the rows each key lies."""
 
     @property
     def is_rgb(self) -> bool:
@@ -79,6 +81,7 @@ def scan_mask(mask: ImageSource, image: ImageSource | None = None) -> MaskScan:
             f"{mask.name}: a mask needs one band or 8-bit RGB, but this has {bands} bands of {mask.dtype}"
         )
     counts: Counter[int] = Counter()
+    runs: Counter[int] = Counter()
     blocks = []
     for block in blocks_of(mask.grid):
         keys = read_keys(mask, block).ravel()
@@ -87,10 +90,11 @@ def scan_mask(mask: ImageSource, image: ImageSource | None = None) -> MaskScan:
         held, run_keys = np.unique(keys[starts], return_inverse=True)
         sizes = np.bincount(run_keys, np.diff(starts, append=keys.size)).astype(np.int64)
         counts.update(dict(zip(held.tolist(), sizes.tolist(), strict=True)))
+        runs.update(dict(zip(held.tolist(), np.bincount(run_keys).tolist(), strict=True)))
         blocks.append((block, held))
         if len(counts) > _MAX_KEYS:
             raise InputError(f"{mask.name}: it holds over {_MAX_KEYS:,} values, so it is not a mask")
-    return MaskScan(mask, counts, tuple(blocks))
+    return MaskScan(mask, counts, tuple(blocks), runs)
 
 
 def read_keys(mask: ImageSource, window: Window | None) -> np.ndarray:

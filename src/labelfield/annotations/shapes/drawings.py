@@ -1,7 +1,7 @@
 """From the shapes that any annotation tool draws to a dataset of masks or boxes."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,12 +10,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from labelfield.annotations.class_lists import find_class_list
+from labelfield.annotations.class_names import number_classes, order_names
 from labelfield.annotations.dataset import BLOCK_SIDE, Box, Dataset, Sample
 from labelfield.annotations.diagnostics import some
 from labelfield.annotations.files.index import FileIndex
-from labelfield.annotations.files.naming import natural_order
-from labelfield.annotations.files.pairing import paired
-from labelfield.annotations.files.splits import ChosenSplit
+from labelfield.annotations.files.pairing import note_unlabelled_images, paired
+from labelfield.annotations.files.splits import ChosenSplit, Splits, choose_split
 from labelfield.annotations.image_checks import check_whole, finish_samples, size_of, with_equal_bands
 from labelfield.annotations.options import Undrawn
 from labelfield.annotations.shapes.geometry import Area, joint_extent, pixel_bounds
@@ -23,11 +23,8 @@ from labelfield.annotations.shapes.painting import Painting, WindowIndex
 from labelfield.classes import (
     BACKGROUND,
     ERASER_NAME,
-    FOREGROUND,
     IGNORE_NAME,
-    MAX_CLASSES,
     UNLABELLED,
-    Classes,
     is_background,
 )
 from labelfield.errors import option
@@ -36,8 +33,8 @@ from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Window, cut_tiles
 from labelfield.runtime.tasks import map_tasks
 
-# So many shapes of one class in a typical image are things to count, rather than regions.
-_MANY_SHAPES = 10
+MANY_SHAPES = 10
+"""So many shapes of one class in a typical image are objects to count, rather than regions."""
 
 
 class Shape(NamedTuple):
@@ -46,6 +43,8 @@ class Shape(NamedTuple):
     name: str
     areas: Sequence[Area]
     tool: Literal["box", "area", "stroke"] = "area"
+    plane: int = 0
+    """The z-slice that it lies in, in a volume."""
 
 
 class Drawing(NamedTuple):
@@ -71,14 +70,36 @@ def check_stated_size(image: ImageSource, width: object, height: object) -> None
         raise ValueError(f"{sizes}; was the image {change}?")
 
 
+def join_groups(shapes: Iterable[tuple[Hashable, Shape]]) -> list[Shape]:
+    """Make one shape of those that share a class and a group other than None, in the place of the first."""
+    groups = defaultdict(list)
+    for place, (group, shape) in enumerate(shapes):
+        groups[place if group is None else (group, shape.name)].append(shape)
+    return [own[0]._replace(areas=[area for part in own for area in part.areas]) for own in groups.values()]
+
+
+def assemble_files(
+    index: FileIndex, drawings: list[Drawing], task: str = "", many: int = MANY_SHAPES
+) -> Dataset:
+    """`assemble` the wanted split, which follows from each drawing's files. See `Splits` for `task`."""
+    splits = Splits(index, task)
+    choice = choose_split(index, [(drawing, splits.of(drawing.label, drawing.image)) for drawing in drawings])
+    note_unlabelled_images(index, choice.items, spare=[drawing.image for drawing in drawings])
+    return assemble(index, choice, many=many)
+
+
 def assemble(
     index: FileIndex,
     choice: ChosenSplit[Drawing],
     declared: Sequence[str] = (),
     undrawn: Undrawn | None = None,
-    are_objects: bool = False,
+    many: int = MANY_SHAPES,
 ) -> Dataset:
-    """The dataset of some drawings. The other arguments are what their format says of them."""
+    """The dataset of some drawings.
+
+    `declared` and `undrawn` are the format's own classes and habit. The shapes are objects if a typical image
+    has `many` of one class on a background, and always if `many` is 0.
+    """
     drawings = paired(index, choice.items)
     drawn = _draw(index, drawings)
     shapes = [shape for row in drawn for shape in row.shapes]
@@ -90,9 +111,9 @@ def assemble(
     names = _class_order(index, drawings[0].label, shapes, declared)
     only_boxes = all(shape.tool == "box" for shape in shapes)
     options, decide = index.options, index.diagnostics.decide
-    if options.kind == "boxes" or (only_boxes and not (options.kind or options.undrawn or are_objects)):
+    if options.kind == "boxes" or (only_boxes and not (options.kind or options.undrawn)):
         decide(f"the shapes are read as boxes ({option('kind')})")
-        classes, labels = _number_classes(index, [name for name in names if not is_background(name)], names)
+        classes, labels = number_classes(index, [name for name in names if not is_background(name)], names)
         boxed = tuple(_box_sample(row, labels) for row in drawn)
         return Dataset(boxed, classes, "boxes", choice.split, choice.splits)
     undrawn = options.undrawn or undrawn or _usual_undrawn(drawn)
@@ -101,13 +122,13 @@ def assemble(
     has_background = undrawn == "background" and not all(map(_is_covered, drawn, paintings))
     if has_background or undrawn == "unlabelled":
         decide(f"undrawn pixels are {undrawn} ({option('undrawn')})")
-    are_objects = are_objects or (has_background and _are_many(drawn))
+    are_objects = many == 0 or (has_background and _typical_count(drawn) >= many)
     kind = options.kind or ("objects" if are_objects else "masks")
     if kind == "objects":
         decide(f"each shape is an object ({option('kind', 'masks')} for classes alone)")
     if (has_background or kind == "objects") and background not in names:
         names = [background, *names]
-    classes, labels = _number_classes(index, names, names)
+    classes, labels = number_classes(index, names, names)
     canvas = labels[background] if has_background else UNLABELLED
     samples = [_mask_sample(*pair, labels, canvas) for pair in zip(drawn, paintings, strict=True)]
     if kind == "masks" and any(shape.tool == "stroke" and shape.name != IGNORE_NAME for shape in shapes):
@@ -115,9 +136,10 @@ def assemble(
     return Dataset(tuple(samples), classes, kind, choice.split, choice.splits)
 
 
-def _are_many(drawn: list[_Drawn]) -> bool:
+def _typical_count(drawn: list[_Drawn]) -> float:
+    """How many shapes the commonest class has, in the median image."""
     things = (Counter(shape.name for shape in row.shapes if _is_object(shape)) for row in drawn if row.shapes)
-    return bool(np.median([max(counts.values(), default=0) for counts in things]) >= _MANY_SHAPES)
+    return float(np.median([max(counts.values(), default=0) for counts in things]))
 
 
 def _is_object(shape: Shape) -> bool:
@@ -167,36 +189,11 @@ def _class_order(index: FileIndex, label: Path, shapes: list[Shape], declared: S
     """The declared classes, then the other drawn ones: as in a class list, or else by name."""
     used = {shape.name for shape in shapes}.difference(declared)
     listed = find_class_list(index, label) if used else None
-    places = {name: place for place, name in enumerate(listed.names if listed else ())}
-    others = sorted(
-        used, key=lambda name: (places.get(name, len(places)), not is_background(name), natural_order(name))
-    )
-    names = list(dict.fromkeys([*declared, *others]))
+    names = list(dict.fromkeys([*declared, *order_names(used, listed)]))
     spellings = Counter(name.casefold() for name in names)
     if alike := [name for name in names if spellings[name.casefold()] > 1]:
         index.diagnostics.decide(f"names that differ only in letter case are separate classes: {some(alike)}")
     return names
-
-
-def _number_classes(index: FileIndex, kept: list[str], names: list[str]) -> tuple[Classes, dict[str, int]]:
-    """The classes that the `kept` names become, and the index of each of `names`."""
-    ignored = index.options.ignored.names
-    if unknown := ignored.difference(names):
-        index.diagnostics.problem(f"--ignore {some(sorted(unknown))}", f"the classes are {some(names, 20)}")
-
-    def class_of(name: str) -> str:
-        if is_background(name):
-            return BACKGROUND if name.startswith("_") else name
-        return FOREGROUND if index.options.binary else name
-
-    classes = {name: class_of(name) for name in kept if name not in ignored and name != IGNORE_NAME}
-    order = {name: index for index, name in enumerate(dict.fromkeys(classes.values()))}
-    if len(order) > MAX_CLASSES:
-        index.diagnostics.problem(index.label_root, f"{len(order)} classes; the limit is {MAX_CLASSES}")
-    index.diagnostics.stop_if_problems()
-    return Classes(tuple(order)), {
-        name: order[classes[name]] if name in classes else UNLABELLED for name in names
-    }
 
 
 def _usual_undrawn(drawn: list[_Drawn]) -> Undrawn:

@@ -16,7 +16,7 @@ Extent = tuple[float, float, float, float]
 """Left, top, right and bottom."""
 
 _MAX_COORDINATE = 1e12
-_ELLIPSE_CORNERS = 96
+_ELLIPSE_CORNERS, _DOT_RADIUS = 96, 5
 # A long slanting line is cut up, or its extent would take in many tiles that it never enters.
 _PIECE_LENGTH, _MAX_PIECES = 256, 1024
 
@@ -25,15 +25,14 @@ class Polygon:
     """Closed rings of (x, y) corners. A ring inside another is a hole."""
 
     def __init__(self, *rings: np.ndarray) -> None:
-        self._rings = rings
-        corners = np.concatenate(rings)
+        self._corners = corners = np.concatenate(rings)
+        self._next_corners = np.concatenate([part for ring in rings for part in (ring[1:], ring[:1])])
         (left, top), (right, bottom) = corners.min(axis=0).tolist(), corners.max(axis=0).tolist()
         self.extent: Extent = (left, top, right, bottom)
 
     def covers(self, window: Window) -> np.ndarray:
         """Mark where each edge crosses each row's centre line; inside is past an odd number of marks."""
-        x0, y0 = np.concatenate(self._rings).T
-        x1, y1 = np.concatenate([np.roll(ring, -1, axis=0) for ring in self._rings]).T
+        (x0, y0), (x1, y1) = self._corners.T, self._next_corners.T
         first, last = np.sort(_first_pixel(np.array([y0, y1]), window.top, window.bottom), axis=0)
         edge = np.repeat(np.arange(len(first)), last - first)
         row = np.arange(len(edge)) + (last - np.cumsum(last - first))[edge]
@@ -90,6 +89,12 @@ class Runs:
 Area = Polygon | Runs
 
 
+def enclosed_area(corners: np.ndarray) -> float:
+    """By the shoelace formula."""
+    x, y = corners.T
+    return abs(float(x @ np.roll(y, 1) - y @ np.roll(x, 1))) / 2
+
+
 def pixel_bounds(extent: Extent) -> Window:
     """The pixels whose centres are within an extent."""
     left, top, right, bottom = (math.ceil(side - 0.5) for side in extent)
@@ -103,7 +108,10 @@ def joint_extent(areas: Iterable[Area]) -> Extent:
 
 def points(coordinates: Any) -> np.ndarray:
     """(N, 2) from a list of pairs, or from x and y in turn."""
-    array = np.asarray(coordinates, float)
+    try:
+        array = np.asarray(coordinates, float)
+    except (TypeError, ValueError) as error:
+        raise ValueError("coordinates should be pairs of numbers") from error
     if array.size % 2 or array.shape[1:] not in ((), (2,)) or not (np.abs(array) < _MAX_COORDINATE).all():
         raise ValueError("coordinates should be pairs of finite numbers")
     return array.reshape(-1, 2)
@@ -127,6 +135,11 @@ def rotated(corners: np.ndarray, degrees: float, pivot: np.ndarray) -> np.ndarra
     """Turn clockwise, as seen with y pointing down."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     return points(pivot + (corners - pivot) @ np.array([[cos, sin], [-sin, cos]]))
+
+
+def dots(centres: np.ndarray) -> list[Area]:
+    """Points, as LabelMe draws them when it makes masks."""
+    return [Polygon(ellipse(centre, _DOT_RADIUS, _DOT_RADIUS)) for centre in centres]
 
 
 def stroke(path: np.ndarray, width: float) -> list[Area]:
