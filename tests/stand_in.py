@@ -1,15 +1,18 @@
 """A model simple enough to have a known answer, for testing what surrounds the real ones."""
 
+import csv
 import os
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import maximum_filter
+from scipy.ndimage import gaussian_filter, maximum_filter
+from skimage.measure import label as connected_components
 
 from labelfield.annotations.dataset import Sample
 from labelfield.classes import UNLABELLED, Classes
 from labelfield.errors import InputError
-from labelfield.models.labelling import Labeller, Labelling
+from labelfield.images.source import ArraySource
+from labelfield.models.labelling import Labeller, Labelling, Reliability
 from labelfield.runtime.records import stored_as
 
 
@@ -74,6 +77,46 @@ class BrightestBandLabeller(Labeller):
         return pixels
 
 
+@stored_as("stand_in_for_objects")
+@dataclass(frozen=True)
+class NotBlack:
+    """Whatever is not black is a cell. Its own objects are the pieces of one grey level that it sees."""
+
+    tile_side: int | tuple[int, ...] = 24
+    tile_margin: int | tuple[int, ...] = 4
+    labels_volumes: bool = False
+    finds_objects: bool = False
+    min_object_sizes: tuple[int, ...] | None = (1, 1)
+
+    classes, bands, score_count, labels_regions = Classes(("background", "cell")), 1, 0, False
+    reliability = Reliability((np.nan, 1.25), (0.9, 0.5))
+
+    def prepare(self, sample, cache=False):
+        return NotBlackLabeller(
+            sample=sample,
+            classes=self.classes,
+            tile_side=self.tile_side,
+            tile_margin=self.tile_margin,
+            finds_objects=self.finds_objects,
+            min_object_sizes=self.min_object_sizes,
+        )
+
+
+class NotBlackLabeller(Labeller):
+    def label(self, window=None, probabilities=False):
+        grey = self.sample.image.read(window)[..., 0]
+        labels = (grey > 0).astype(np.uint8)
+        return Labelling(
+            labels,
+            np.float32([[0.9, 0.1], [0.2, 0.8]])[labels] if probabilities else None,
+            connected_components(grey, connectivity=1) if self.finds_objects else None,
+            float(grey.mean()) / 100,
+        )
+
+    def rgb(self, pixels):
+        return pixels.repeat(3, axis=-1).astype(np.uint8)
+
+
 def prepared(model, source, scores=()):
     return model.prepare(Sample(source.name, source, external_scores=tuple(scores)))
 
@@ -84,5 +127,24 @@ def blotches(height, width, seed=0, bands=3):
     return np.ascontiguousarray(coarse.repeat(7, 0).repeat(7, 1)[:height, :width])
 
 
+def table(path):
+    with path.open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
 def process_id(_):
     return os.getpid()
+
+
+class Raster(ArraySource):
+    """An array of two or three axes as a source of one band."""
+
+    def __init__(self, values, spacing=None):
+        super().__init__(values[..., None])
+        self.spacing = spacing
+
+
+def blobs(shape, seed=0, scale=2.0):
+    """A mask of smooth pieces of all shapes, some with holes, that cover about a third of it."""
+    noise = gaussian_filter(np.random.default_rng(seed).normal(size=shape), scale)
+    return noise > 0.4 * noise.std()

@@ -1,21 +1,18 @@
 """What each output file holds, as other libraries read it."""
 
-import csv
-
 import numpy as np
 import pytest
 import tifffile
 from PIL import Image
 from scipy import ndimage
-from stand_in import BrightestBand, blotches
+from stand_in import BrightestBand, blotches, table
 
 from labelfield import Outputs, label_files
 from labelfield.classes import Classes
 from labelfield.images.opening import open_image, open_stack
 from labelfield.images.source import Stack
-from labelfield.outputs import canvas, tiff
+from labelfield.outputs import canvas, rasters, tiff
 from labelfield.outputs.palette import class_colours
-from labelfield.pipeline import image_outputs
 
 MODEL, PIXELS = BrightestBand(), blotches(150, 130)
 TRUTH = MODEL.label(open_image(PIXELS), probabilities=True)
@@ -33,15 +30,11 @@ def out(tmp_path):
     return tmp_path / "out"
 
 
-def table(path):
-    return list(csv.DictReader(path.read_text("utf-8").splitlines()))
-
-
 @pytest.mark.parametrize("is_large", [False, True])
 def test_rasters(image, out, monkeypatch, is_large):
     if is_large:
         monkeypatch.setattr(canvas, "_MAX_BYTES_IN_MEMORY", 0)
-        monkeypatch.setattr(image_outputs, "_MAX_PNG_PIXELS", 0)
+        monkeypatch.setattr(rasters, "_MAX_PNG_PIXELS", 0)
         monkeypatch.setattr(tiff, "_MAX_UNTILED_PIXELS", 0)
         monkeypatch.setattr(tiff, "_TILE", 48)
     colours, name = ((200, 0, 0), (0, 200, 0), (0, 0, 200)), "a.tif" if is_large else "a.png"
@@ -89,12 +82,15 @@ def test_geotiff_keeps_its_place_and_nodata(tmp_path, out, crs):
     pixels[:80] = 0
     with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 130, 150, 3, crs, transform, "uint8", 0) as raster:
         raster.write(np.moveaxis(pixels, 2, 0))
-    label_files(MODEL, tmp_path / "a.tif", out, outputs=Outputs(areas=True, overlay=True))
+    label_files(MODEL, tmp_path / "a.tif", out, outputs=Outputs(areas=True, overlay=True, probabilities=True))
 
     with rasterio.open(tmp_path / "a.tif") as source, rasterio.open(out / "a.tif") as mask:
         assert (mask.crs, mask.transform, mask.nodata) == (source.crs, transform, 255)
         np.testing.assert_array_equal(mask.read_masks(1), source.read_masks(1))
         assert mask.colormap(1)[1][:3] == tuple(class_colours(MODEL.classes)[1])
+    with rasterio.open(out / "probabilities/a.tif") as soft:
+        assert (soft.crs, soft.transform) == (mask.crs, transform)
+        np.testing.assert_array_equal(soft.read(), np.load(out / "probabilities/a.npy"))
     assert sum(float(row["area"]) for row in table(out / "areas.csv")) == 70 * 130 * 2
 
 

@@ -1,5 +1,7 @@
 """What a batch does to the folder that it writes to."""
 
+import errno
+import os
 import shutil
 
 import numpy as np
@@ -10,6 +12,7 @@ from stand_in import BrightestBand, blotches
 from labelfield import InputError, Outputs, label_files
 from labelfield.classes import Classes
 from labelfield.images.opening import open_image
+from labelfield.outputs.canvas import NpyFile
 from labelfield.runtime.progress import watching
 
 MODEL, REFINER = BrightestBand(), BrightestBand(score_count=1)
@@ -22,7 +25,7 @@ def picture(path, seed=0):
 
 
 def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {path: path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
 
 
 def assert_masks_are_right(report):
@@ -140,9 +143,93 @@ def test_scores_are_found_by_stem(images, tmp_path):
 
 
 def test_a_fault_of_the_model_stops_the_run(images, tmp_path, monkeypatch):
-    def prepare(self, sample):
+    def prepare(self, sample, cache):
         raise InputError("the weights are lost")
 
     monkeypatch.setattr(BrightestBand, "prepare", prepare)
     with pytest.raises(InputError, match="weights are lost"):
         label_files(MODEL, images, tmp_path / "out")
+
+
+def test_other_classes_replace_everything_or_nothing(images, tmp_path):
+    other, out, outputs = (
+        BrightestBand(Classes(("x", "y", "z"))),
+        tmp_path / "out",
+        Outputs(areas=True, overlay=True),
+    )
+    label_files(MODEL, images, out, outputs=outputs)
+    before = contents(out)
+    with pytest.raises(InputError, match="other classes"):
+        label_files(other, images, out)
+    images[4].write_bytes(b"damaged")
+    with pytest.raises(InputError, match=r"4\.png"):
+        label_files(other, images, out, outputs=outputs)
+    assert len(label_files(BrightestBand(bands=5), images, out, outputs=outputs).failures) == 6
+    assert contents(out) == before
+    (out / "classes.txt").unlink()
+    with pytest.raises(InputError, match="other classes"):
+        label_files(other, images[:1], out)
+
+
+def test_a_mask_belongs_to_its_image_wherever_that_moves(tmp_path):
+    first, second = (picture(tmp_path / plate / "A01.png", seed) for seed, plate in enumerate("ab"))
+    label_files(MODEL, first, tmp_path / "out")
+    with pytest.raises(InputError, match="another image"):
+        label_files(MODEL, second, tmp_path / "out", resume=True)
+    assert_masks_are_right(label_files(MODEL, first.parent.rename(tmp_path / "moved"), tmp_path / "out"))
+
+
+def test_resume_goes_by_content_and_sees_sidecars(images, tmp_path):
+    out, outputs, status = tmp_path / "out", Outputs(areas=True), images[0].stat()
+    images[1].with_suffix(".pgw").write_text("1\n0\n0\n-1\n500\n400\n")
+    label_files(MODEL, images, out, outputs=outputs)
+    os.utime(picture(images[0], seed=99), ns=(status.st_atime_ns, status.st_mtime_ns))
+    images[1].with_suffix(".pgw").write_text("2\n0\n0\n-2\n500\n400\n")
+    images[2].touch()
+    assert label_files(MODEL, images, out, outputs=outputs, resume=True).resumed == images[2:]
+
+
+@pytest.mark.parametrize("names", [("red", "green", "blue"), ("x", "y", "z")])
+def test_a_run_that_starts_during_another_harms_neither(images, tmp_path, names):
+    out, outputs, reports = tmp_path / "out", Outputs(probabilities=True), []
+
+    def run_another(stage, done, total):
+        if done == 0:
+            with watching(None):
+                reports.append(label_files(BrightestBand(Classes(names)), images[3:], out, outputs=outputs))
+
+    with watching(run_another):
+        if names == MODEL.classes.names:
+            reports.append(label_files(MODEL, images, out, outputs=outputs))
+        else:
+            with pytest.raises(InputError, match="other classes"):
+                label_files(MODEL, images, out, outputs=outputs)
+    assert (out / "classes.txt").read_text().split() == list(names)
+    assert set(out.glob("*.png")) == set(reports[-1].masks.values())
+    assert_masks_are_right(reports[-1])
+
+
+def test_what_a_killed_run_left_is_cleared(images, tmp_path):
+    left = picture(tmp_path / "out/.partial-0123456789ab/7.png")
+    (left.parent / ".labelfield.lock").touch()
+    label_files(MODEL, images[0], tmp_path / "out")
+    assert not left.parent.exists()
+
+
+def test_a_full_disk_names_the_file_and_leaves_nothing(images, tmp_path, monkeypatch):
+    def paste(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(NpyFile, "paste", paste)
+    with pytest.raises(OSError, match="No space left") as failure:
+        label_files(MODEL, images, tmp_path / "out", outputs=Outputs(probabilities=True))
+    assert failure.value.filename == str(tmp_path / "out/probabilities/0.npy")
+    assert not contents(tmp_path / "out")
+
+
+def test_a_folders_masks_and_other_files_are_passed_over_by_name(images, tmp_path):
+    mask, notes = picture(images[0].with_name("0_masks.png")), images[0].with_name("scan.czi")
+    notes.touch()
+    report = label_files(MODEL, images[0].parent, tmp_path / "out")
+    assert (list(report.masks), set(report.passed_over)) == (images, {mask, notes})
+    assert list(label_files(MODEL, [images[0], mask], tmp_path / "out").masks) == [images[0], mask]

@@ -24,3 +24,10 @@ Jobs = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Threads to use. [default: one to a core]")
 ]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send the work to a Dask cluster.")]
+PixelSize = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SIZE", help="Such as 0.25um, or 50x4x4nm for z, y and x. [default: the file's own]"
+    ),
+]
+Resume = Annotated[bool, typer.Option("--resume", help="Skip the images that this command has finished.")]

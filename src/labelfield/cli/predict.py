@@ -1,22 +1,27 @@
 """`labelfield predict`: label images with a trained model."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from labelfield.cli.options import Axes, BackbonePath, Images, Jobs, Model, OutputFolder, Scheduler, Scores
-from labelfield.errors import InputError
-from labelfield.outputs.request import RANKING, Outputs, PolygonFormat
+from labelfield.cli.batch_report import show_report
+from labelfield.cli.options import (
+    Axes,
+    BackbonePath,
+    Images,
+    Jobs,
+    Model,
+    OutputFolder,
+    PixelSize,
+    Resume,
+    Scheduler,
+    Scores,
+)
+from labelfield.outputs.request import Outputs, PolygonFormat
 
-if TYPE_CHECKING:
-    from labelfield.pipeline.batch import BatchReport
 
-_RANKS_SHOWN = 20
-
-
-def _extra(name: str, description: str) -> typer.models.OptionInfo:
-    return typer.Option(name, help=description)
+def _extra(name: str, description: str, metavar: str | None = None) -> typer.models.OptionInfo:
+    return typer.Option(name, help=description, metavar=metavar, show_default=False)
 
 
 def predict(
@@ -24,6 +29,14 @@ def predict(
     images: Images,
     output: OutputFolder,
     scores: Scores = None,
+    areas: Annotated[bool, _extra("--areas", "A CSV of each class's area and object count.")] = False,
+    objects: Annotated[bool, _extra("--objects", "Numbered objects, and a CSV that measures each.")] = False,
+    min_size: Annotated[
+        int | None, _extra("--min-size", "The fewest pixels in an object. [default: learned]", "PIXELS")
+    ] = None,
+    split_touching: Annotated[
+        bool, _extra("--split-touching", "Cut round objects apart where they touch.")
+    ] = False,
     probabilities: Annotated[bool, _extra("--probabilities", "Class probabilities, as .npy files.")] = False,
     overlay: Annotated[bool, _extra("--overlay", "The labels painted over each picture.")] = False,
     uncertainty: Annotated[
@@ -35,7 +48,9 @@ def predict(
     polygon_format: Annotated[
         PolygonFormat | None, _extra("--polygon-format", "Outlines in this format.")
     ] = None,
-    areas: Annotated[bool, _extra("--areas", "A CSV of areas and object counts and sizes.")] = False,
+    simplify: Annotated[
+        float, _extra("--simplify", "Let outlines stray this far, with fewer corners.", "PIXELS")
+    ] = 0,
     rank: Annotated[
         bool, _extra("--rank", "Rank the images by uncertainty, to choose what to label next.")
     ] = False,
@@ -43,9 +58,8 @@ def predict(
         bool, _extra("--original-values", "Masks hold the training masks' values.")
     ] = False,
     axes: Axes = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Skip the images that this command has finished.")
-    ] = False,
+    pixel_size: PixelSize = None,
+    resume: Resume = False,
     features: BackbonePath = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -63,6 +77,10 @@ def predict(
         areas=areas,
         rank=rank,
         original_values=original_values,
+        objects=objects,
+        min_size=min_size,
+        split_touching=split_touching,
+        simplify=simplify,
     )
     with workers(jobs, scheduler):
         report = label_files(
@@ -72,19 +90,7 @@ def predict(
             scores=scores or (),
             outputs=outputs,
             axes=axes,
+            pixel_size=pixel_size,
             resume=resume,
         )
     show_report(report, output)
-
-
-def show_report(report: "BatchReport", output: Path) -> None:
-    """Print what a batch did, and then fail if any of its images did."""
-    total = len(report.masks) + len(report.failures)
-    resumed = f" ({len(report.resumed)} by an earlier run)" if report.resumed else ""
-    typer.echo(f"Labelled {len(report.masks)} of {total} image{'s' * (total != 1)}{resumed} into {output}")
-    if report.ranking:
-        typer.echo(f"Most uncertain first (all are in {output / RANKING}):")
-    for image, uncertainty in report.ranking[:_RANKS_SHOWN]:
-        typer.echo(f"  {uncertainty:.3f}  {typer.format_filename(image)}")
-    if report.failures:
-        raise InputError("\n".join(report.failures.values()))

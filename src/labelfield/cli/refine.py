@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from labelfield.cli.options import Axes, Images, Jobs, OutputFolder, Scheduler
-from labelfield.cli.predict import show_report
+from labelfield.cli.batch_report import show_report
+from labelfield.cli.options import Axes, Images, Jobs, OutputFolder, PixelSize, Resume, Scheduler
 from labelfield.outputs.request import Outputs
 
 
@@ -24,6 +24,8 @@ def refine(
         bool, typer.Option("--probabilities", help="Also write class probabilities.")
     ] = False,
     axes: Axes = None,
+    pixel_size: PixelSize = None,
+    resume: Resume = False,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -35,6 +37,13 @@ def refine(
     with workers(jobs, scheduler):
         refiner = refiner_for_files(images, scores, classes, axes)
         report = label_files(
-            refiner, images, output, scores=scores, outputs=Outputs(probabilities=probabilities), axes=axes
+            refiner,
+            images,
+            output,
+            scores=scores,
+            outputs=Outputs(probabilities=probabilities),
+            axes=axes,
+            pixel_size=pixel_size,
+            resume=resume,
         )
     show_report(report, output)

@@ -44,6 +44,20 @@ class Labelling:
                 self.objects[missing] = 0
         return self
 
+    def at(self, index: int | tuple[slice, ...] | None) -> "Labelling":
+        """A view of some of the pixels, with `index` as NumPy takes it."""
+        probabilities, objects = (
+            None if one is None else one[index] for one in (self.probabilities, self.objects)
+        )
+        return Labelling(self.labels[index], probabilities, objects, self.novelty)
+
+    def confidence(self) -> np.ndarray:
+        """(H, W) float32: the probability of each pixel's own class."""
+        if self.probabilities is None:
+            raise ValueError("confidence needs a labelling that was made with probabilities")
+        own = np.minimum(self.labels, self.probabilities.shape[-1] - 1)
+        return np.take_along_axis(self.probabilities, own[..., None], axis=-1)[..., 0]
+
     def uncertainty(self) -> np.ndarray:
         """(H, W) float32: one minus the lead of the likeliest class over the next; 0 where unlabelled."""
         if self.probabilities is None:
@@ -75,9 +89,9 @@ class Labeller(ABC):
 
     sample: Sample
     classes: Classes
-    tile_side: int
-    """A larger image is labelled in tiles with cores of this side."""
-    tile_margin: int
+    tile_side: int | tuple[int, ...]
+    """A larger image is labelled in tiles with cores of this side, which may differ from axis to axis."""
+    tile_margin: int | tuple[int, ...]
     regions: Regions | None = None
     min_object_sizes: tuple[int, ...] | None = None
     """For each class, the fewest pixels of this image that make an object. None sets no limit."""

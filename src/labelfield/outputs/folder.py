@@ -1,137 +1,232 @@
-"""An output folder that knows which of its files are our own, and so may be replaced or counted as done.
+"""An output folder that knows which of its files are our own, and which image each one describes.
 
-Files are written in a hidden staging folder. Their digests are added to a journal, and only then are they
-moved into place. Whenever a run stops, each file in the folder is whole, and is known if it is ours.
+Each run writes its files in a hidden staging folder of its own. Then, holding the folder's lock, it adds
+their digests to a journal and moves them into place. Whenever a run stops, and however many run at once,
+each file in the folder is whole, is known if it is ours, and is described by the class list beside it.
 """
 
-import hashlib
 import json
+import secrets
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from labelfield.errors import InputError
+from filelock import FileLock, Timeout
 
-JOURNAL = ".labelfield.jsonl"
+from labelfield.errors import InputError
+from labelfield.outputs.digests import digest, digest_of
+from labelfield.outputs.request import CLASS_LIST, VALUE_LIST
+from labelfield.runtime.files import writing
+
+JOURNAL, _LOCK, _STAGING = ".labelfield.jsonl", ".labelfield.lock", ".partial-"
+_ELSEWHERE = "choose another output folder"
 
 
 class Entry(NamedTuple):
     """Some files that were made together."""
 
-    recipe: str
-    """A digest of all that they were made from."""
+    key: str
+    """What `finished` finds it by: a digest of the model, the options and the image's path."""
     files: dict[str, str]
     """The digest of each, by its place in the folder."""
     facts: dict[str, Any]
     """What was measured along the way."""
+    image: str | None = None
+    """The absolute path of the image that they describe, if it is a single one."""
+    content: str | None = None
+    """A digest of all the files that the image and its scores were read from."""
+
+
+class ClassList(NamedTuple):
+    place: str
+    text: str
 
 
 class Staging:
-    """Files on their way to an output folder. Any process that sees the folder can write them."""
+    """Files on their way to an output folder. Any process that sees the folder can write them.
 
-    def __init__(self, folder: Path, recipe: str) -> None:
-        self._folder, self._recipe = folder, recipe
-        self._places: list[str] = []
+    `places` tells where each kind of file will end up.
+    """
 
-    def file(self, place: str) -> Path:
-        """Where to write the file that will end up at `place`."""
-        self._places.append(place)
-        return self.scratch(place)
+    def __init__(self, folder: Path, places: Mapping[str, str]) -> None:
+        self._folder, self._places = folder, places
+        for place in places.values():
+            with writing(folder.parent / place):
+                (folder / place).parent.mkdir(exist_ok=True)
 
-    def scratch(self, name: str) -> Path:
-        return _staged(self._folder, name)
+    def __contains__(self, kind: str) -> bool:
+        return kind in self._places
 
-    def entry(self, **facts: Any) -> Entry:
-        return Entry(self._recipe, {place: digest(self.scratch(place)) for place in self._places}, facts)
+    def path(self, kind: str) -> Path:
+        return self._folder / self._places[kind]
+
+    @contextmanager
+    def writing(self, kind: str) -> Iterator[Path]:
+        """Yield where to write a file. An error names the place that it was meant for."""
+        with writing(self._folder.parent / self._places[kind]):
+            yield self.path(kind)
+
+    def digests(self) -> dict[str, str]:
+        return {place: digest(self._folder / place) for place in self._places.values()}
 
 
 class OutputFolder:
-    """`protected` files, such as a run's inputs, are not replaced even if an earlier run wrote them."""
+    """The folder at `path`, as one run sees it.
 
-    def __init__(self, path: Path, run: str, protected: Iterable[Path]) -> None:
-        self.path, self._protected = path, list(protected)
-        # The same command gets the same staging folder, and so clears what it left if it was killed.
-        self.staging = path.absolute() / f".partial-{run[:12]}"
-        self._entries: dict[str, Entry] = {}
-        self._digests: dict[str, set[str]] = {}
-        with suppress(FileNotFoundError, NotADirectoryError), (path / JOURNAL).open("rb") as journal:
-            for line in journal:
-                with suppress(ValueError, TypeError):  # A killed run may leave half a line.
-                    self._remember(Entry(*json.loads(line)))
+    `class_list` describes the run's results. `protected` files, such as its inputs, are not replaced even if
+    an earlier run wrote them.
+    """
 
-    @property
-    def places(self) -> list[str]:
-        """Where earlier runs wrote files."""
-        return list(self._digests)
+    def __init__(self, path: Path, class_list: ClassList, protected: Iterable[Path]) -> None:
+        self.path, self._class_list, self._protected = path, class_list, list(protected)
+        self.staging = path.absolute() / (_STAGING + secrets.token_hex(6))
+        self._by_key: dict[str, Entry] = {}
+        self._by_place: dict[str, dict[str, Entry]] = {}
+        """For each place, the entry of each version that was written there, by its digest."""
+        self._journal_read = 0
+        self._read_journal()
 
-    def finished(self, recipe: str) -> Entry | None:
-        """The entry for a recipe, if all its files are still as they were written."""
-        entry = self._entries.get(recipe)
-        if entry is None or not all((self.path / place).is_file() for place in entry.files):
-            return None
-        return (
-            entry if all(digest(self.path / place) == known for place, known in entry.files.items()) else None
-        )
+    def finished(self, key: str) -> Entry | None:
+        """The latest entry with this key, if all its files are still as they were written."""
+        entry = self._by_key.get(key)
+        is_intact = entry and all(self._digest(place) == known for place, known in entry.files.items())
+        return entry if is_intact else None
 
-    def obstacle(self, place: str) -> str | None:
-        """Why the file at `place` must not be replaced, if it must not."""
+    def obstacle(self, place: str, image: str | None = None, content: str | None = None) -> str | None:
+        """Why the file at `place` must not be replaced by a result for this image, if it must not."""
         path = self.path / place
-        if not path.exists():
+        if _is_hidden(place) or not path.exists():
             return None
         if path.resolve() in self._inputs:
-            return f"{path}: this input would be overwritten; choose another output folder"
-        if place in self._digests and path.is_file() and digest(path) in self._digests[place]:
+            return f"{path}: this input would be overwritten; {_ELSEWHERE}"
+        if (earlier := self._writer_of(place)) is None:
+            is_ours = place in self._by_place
+            history = "was edited after labelfield wrote it" if is_ours else "is not labelfield's output"
+        elif earlier.image not in (None, image) and earlier.content != content:
+            history = f"is the result for another image, {earlier.image}"
+        else:
             return None
-        history = (
-            "was edited after labelfield wrote it" if place in self._digests else "is not labelfield's output"
-        )
-        return f"{path}: it {history}, and would be overwritten; move it or choose another output folder"
+        return f"{path}: it {history}, and would be overwritten; move it or {_ELSEWHERE}"
+
+    def of_other_classes(self, replaced: Collection[str]) -> list[str]:
+        """The places of the files that this run's class list would misdescribe, and of their own list.
+
+        Raises `InputError` unless the run may replace them all, given that it writes to `replaced`.
+        """
+        lists = [place for place in (CLASS_LIST, VALUE_LIST) if self._lists_other_classes(place)]
+        for obstacle in filter(None, map(self.obstacle, lists)):
+            raise InputError(obstacle)
+        recorded = self._by_key.get(CLASS_LIST)
+        is_listed = (self.path / self._class_list.place).exists()
+        if not lists and (is_listed or recorded is None or recorded.content == digest_of(self._class_list)):
+            return []
+        results = [
+            place
+            for place in self._by_place
+            if place not in (CLASS_LIST, VALUE_LIST)
+            and not _is_hidden(place)
+            and (self.path / place).exists()
+        ]
+        for place in results:
+            if place not in replaced:
+                raise InputError(
+                    f"{self.path}: it holds results of other classes or values that this run does not "
+                    f"replace, such as {place}; {_ELSEWHERE}"
+                )
+        return [*results, *lists]
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        try:
-            self.staging.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"{self.path}: cannot write there: {error.strerror}") from error
-        try:
+        """Make the run's staging folder for the length of the block, and clear those of killed runs."""
+        with ExitStack() as stack:
+            try:
+                self.path.mkdir(parents=True, exist_ok=True)
+                with FileLock(self.path / _LOCK):
+                    self._clear_abandoned()
+                    self.staging.mkdir()
+                    stack.callback(shutil.rmtree, self.staging, ignore_errors=True)
+                    # The system lets go of a lock when its process dies, which tells that the run is over.
+                    stack.enter_context(FileLock(self.staging / _LOCK))
+            except OSError as error:
+                raise InputError(f"{self.path}: cannot write there: {error.strerror}") from error
             yield
-        finally:
-            shutil.rmtree(self.staging, ignore_errors=True)
 
-    def commit(self, entry: Entry) -> None:
-        """Move an entry's files from staging into place."""
-        for place in entry.files:
-            if obstacle := self.obstacle(place):
-                raise InputError(obstacle)
-        with (self.path / JOURNAL).open("a", encoding="utf-8") as journal:
-            journal.write("\n" + json.dumps(entry))
-        self._remember(entry)
-        for place in entry.files:
-            (self.path / place).parent.mkdir(exist_ok=True)
-            _staged(self.staging, place).replace(self.path / place)
+    def commit(self, entries: Sequence[Entry], later: Collection[str] = ()) -> None:
+        """Move staged files into place, all or none. The run will write to the places `later` too."""
+        with writing(self.path / JOURNAL), FileLock(self.path / _LOCK):
+            self._read_journal()
+            for entry in entries:
+                for place in entry.files:
+                    if obstacle := self.obstacle(place, entry.image, entry.content):
+                        raise InputError(obstacle)
+            for place in self.of_other_classes({*later, *(place for e in entries for place in e.files)}):
+                _remove(self.path / place)
+            if not (self.path / self._class_list.place).exists():
+                entries = [self._staged_class_list(), *entries]
+            with (self.path / JOURNAL).open("a", encoding="utf-8") as journal:
+                journal.writelines("\n" + json.dumps(entry) for entry in entries)
+            for place in (place for entry in entries for place in entry.files):
+                (self.path / place).parent.mkdir(exist_ok=True)
+                if (self.path / place).is_dir():
+                    shutil.rmtree(self.path / place)
+                (self.staging / place).replace(self.path / place)
+
+    def holds(self, place: str) -> bool:
+        """Whether the file at `place` is one of ours, as it was written."""
+        return self._writer_of(place) is not None
 
     @cached_property
     def _inputs(self) -> set[Path]:
         return {path.resolve() for path in self._protected}
 
-    def _remember(self, entry: Entry) -> None:
-        self._entries[entry.recipe] = entry
-        for place, known in entry.files.items():
-            self._digests.setdefault(place, set()).add(known)
+    def _digest(self, place: str) -> str:
+        return digest(self.path / place) if (self.path / place).exists() else ""
+
+    def _writer_of(self, place: str) -> Entry | None:
+        return self._by_place[place].get(self._digest(place)) if place in self._by_place else None
+
+    def _read_journal(self) -> None:
+        """Read what has been added since the last time, by any run."""
+        with suppress(FileNotFoundError, NotADirectoryError), (self.path / JOURNAL).open("rb") as journal:
+            journal.seek(self._journal_read)
+            for line in journal:
+                with suppress(ValueError, TypeError):  # A killed run may leave half a line.
+                    entry = Entry(*json.loads(line))
+                    self._journal_read, self._by_key[entry.key] = journal.tell(), entry
+                    for place, known in entry.files.items():
+                        self._by_place.setdefault(place, {})[known] = entry
+
+    def _lists_other_classes(self, place: str) -> bool:
+        path, (own_place, text) = self.path / place, self._class_list
+        return path.exists() and (
+            place != own_place or path.read_text("utf-8-sig", "replace").splitlines() != text.splitlines()
+        )
+
+    def _staged_class_list(self) -> Entry:
+        place, text = self._class_list
+        staging = Staging(self.staging, {place: place})
+        with staging.writing(place) as path:
+            path.write_bytes(text.encode("utf-8-sig" if place == VALUE_LIST else "utf-8"))
+        return Entry(CLASS_LIST, staging.digests(), {}, content=digest_of(self._class_list))
+
+    def _clear_abandoned(self) -> None:
+        for staging in filter(Path.is_dir, self.path.glob(_STAGING + "*")):
+            with suppress(Timeout, OSError):
+                with FileLock(staging / _LOCK, timeout=0):
+                    pass
+                shutil.rmtree(staging)
 
 
-def digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
+def _is_hidden(place: str) -> bool:
+    """Whether this is an image's part of a file that covers all the images."""
+    return place.startswith(".") and "/" in place
 
 
-def digest_of(*facts: object) -> str:
-    """A digest of values whose `repr` tells them apart."""
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
-
-
-def _staged(staging: Path, place: str) -> Path:
-    return staging / (digest_of(place) + Path(place).suffix)
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink()

@@ -1,79 +1,107 @@
-"""The objects in a labelling: pixels of one class joined by their sides.
+"""The objects in a labelling: the one definition that counts, measurements, polygons and overlays follow."""
 
-They are found on runs of equal pixels, so memory follows the length of the boundaries and not the area.
-"""
-
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from labelfield.classes import UNLABELLED, Classes, is_background
 from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Window
-from labelfield.runtime.compiled import kernel
+from labelfield.outputs.runs import Runs
+from labelfield.outputs.splitting import split_round
 
-_PIXELS_AT_ONCE = 2**22
+_CODES = UNLABELLED + 1
+"""A pixel's object and class travel as one code: number * _CODES + class."""
 
 
 class Objects(NamedTuple):
-    """Runs cover the image in reading order, and objects are numbered in order of their first run."""
+    """Objects are numbered from 1, in the reading order of their first pixels."""
 
-    width: int
-    run_starts: np.ndarray
-    """(R + 1,) int64: each run's first pixel, as row * width + column, and then the number of pixels."""
-    run_objects: np.ndarray
-    """(R,) int64."""
+    runs: Runs
+    """The number of the object that each pixel belongs to, or 0."""
     labels: np.ndarray
-    """(N,) uint8: each object's class, which may be `UNLABELLED`."""
-    areas: np.ndarray
+    """(N,) uint8: each object's class."""
+    sizes: np.ndarray
     """(N,) int64, in pixels."""
 
 
-def find_objects(labels: ImageSource) -> Objects:
-    starts, run_labels = _runs(labels)
-    objects, first_runs, areas = _join(starts, run_labels, labels.shape[1])
-    return Objects(labels.shape[1], starts, objects, run_labels[first_runs], areas)
+def background_of(classes: Classes) -> list[int]:
+    """The classes that lie around objects and have none: "background", or a 0 that was given no name."""
+    return [k for k, name in enumerate(classes.names) if is_background(name) or name == "0"]
 
 
-def _runs(labels: ImageSource) -> tuple[np.ndarray, np.ndarray]:
-    height, width, _ = labels.shape
-    starts, values, step = [], [], max(1, _PIXELS_AT_ONCE // width)
-    for top in range(0, height, step):
-        rows = labels.read(Window(top, 0, min(top + step, height), width))[..., 0]
-        begins = np.ones(rows.shape, bool)
-        np.not_equal(rows[:, 1:], rows[:, :-1], out=begins[:, 1:])
-        starts.append(np.flatnonzero(begins) + top * width)
-        values.append(rows[begins])
-    return np.concatenate([*starts, [height * width]]), np.concatenate(values)
+def find_objects(
+    labels: ImageSource,
+    numbers: ImageSource | None = None,
+    *,
+    background: Sequence[int] = (),
+    min_sizes: Sequence[int] = (),
+    split_touching: bool = False,
+    spacing: Sequence[float] | None = None,
+) -> Objects:
+    """The objects in an image or a volume of class indices.
+
+    They are those that a model gave in `numbers`, or else the pieces of each class that are joined by their
+    sides. `split_touching` cuts round things apart, judging roundness with the pixel's sides, `spacing`.
+    The `background` classes have no objects, and class k has none of fewer than `min_sizes[k]` pixels.
+    """
+    least = np.zeros(_CODES)
+    least[: len(min_sizes)] = min_sizes
+    least[[*background, UNLABELLED]] = np.inf
+    if numbers is None:
+        runs, classes = Runs.of(labels.grid, lambda window: labels.read(window)[..., 0]).pieces()
+    else:
+        runs, classes = _with_commonest_class(_coded_runs(labels, numbers), np.isfinite(least))
+    objects = _numbered(runs, classes, least)
+    if not split_touching:
+        return objects
+    runs, wholes = split_round(objects.runs, spacing or [1.0] * len(labels.grid))
+    return _numbered(runs, np.insert(objects.labels, 0, UNLABELLED)[wholes], least)
 
 
-@kernel
-def _join(starts: np.ndarray, labels: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Union-find over runs that touch from row to row. A run's parent is never after it."""
-    parents = np.arange(len(labels))
-    above = 0
-    for run in range(np.searchsorted(starts, width), len(labels)):
-        while starts[above + 1] + width <= starts[run]:
-            above += 1
-        other = above
-        while starts[other] + width < starts[run + 1]:
-            if labels[other] == labels[run]:
-                first, second = _root(parents, other), _root(parents, run)
-                parents[max(first, second)] = min(first, second)
-            other += 1
+def pieces_of(labels: ImageSource, objects: Objects) -> tuple[Runs, np.ndarray, np.ndarray]:
+    """Cover an image with connected pieces, of objects and of what lies between them.
 
-    first_runs = np.flatnonzero(parents == np.arange(len(labels)))
-    areas, count = np.zeros(len(first_runs), np.int64), 0
-    for run in range(len(labels)):  # Parents turn into object numbers, in place.
-        is_first = parents[run] == run
-        parents[run] = count if is_first else parents[parents[run]]
-        count += is_first
-        areas[parents[run]] += starts[run + 1] - starts[run]
-    return parents, first_runs, areas
+    Returns the runs of the pieces' indices, each piece's class, and the number of its object or 0.
+    """
+    classes = np.insert(objects.labels, 0, UNLABELLED)
+
+    def codes(window: Window) -> np.ndarray:
+        numbers = objects.runs.read(window).astype(np.int64)
+        return np.where(numbers, numbers * _CODES + classes[numbers], labels.read(window)[..., 0])
+
+    runs, values = Runs.of(labels.grid, codes).pieces()
+    return runs, values % _CODES, values // _CODES
 
 
-@kernel
-def _root(parents: np.ndarray, run: int) -> int:
-    while parents[run] != run:
-        parents[run] = parents[parents[run]]
-        run = parents[run]
-    return run
+def _coded_runs(labels: ImageSource, numbers: ImageSource) -> Runs:
+    return Runs.of(
+        labels.grid, lambda at: numbers.read(at)[..., 0].astype(np.int64) * _CODES + labels.read(at)[..., 0]
+    )
+
+
+def _with_commonest_class(coded: Runs, has_objects: np.ndarray) -> tuple[Runs, np.ndarray]:
+    """The runs of a model's numbers, and for each number the class that most of its pixels have."""
+    numbers, labels = np.divmod(coded.values, _CODES)
+    numbers[labels == UNLABELLED] = 0
+    voting = (numbers > 0) & has_objects[labels]
+    codes, indices = np.unique(coded.values[voting], return_inverse=True)
+    votes = np.bincount(indices, coded.lengths[voting])
+    ranked = codes[np.argsort(-votes, kind="stable")]
+    voted, winners = np.unique(ranked // _CODES, return_index=True)
+    classes = np.full(numbers.max() + 1, UNLABELLED, np.uint8)
+    classes[voted] = ranked[winners] % _CODES
+    return coded._replace(values=numbers), classes
+
+
+def _numbered(runs: Runs, classes: np.ndarray, least: np.ndarray) -> Objects:
+    """Keep the candidates, which the runs' values index, that are large enough for their class."""
+    sizes = np.bincount(runs.values, runs.lengths, len(classes)).astype(np.int64)
+    firsts = np.full(len(classes), runs.starts[-1])
+    np.minimum.at(firsts, runs.values, runs.starts[:-1])
+    kept = np.flatnonzero(sizes >= np.maximum(least[classes], 1))
+    kept = kept[np.argsort(firsts[kept])]
+    numbers = np.zeros(len(classes), np.int64)
+    numbers[kept] = np.arange(1, len(kept) + 1)
+    return Objects(runs.with_values(numbers[runs.values]), classes[kept], sizes[kept])

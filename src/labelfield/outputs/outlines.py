@@ -11,36 +11,79 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelfield.outputs.objects import Objects
+from labelfield.classes import UNLABELLED
+from labelfield.errors import option
+from labelfield.images.files import extra_module
+from labelfield.images.source import ImageSource
+from labelfield.outputs.objects import Objects, pieces_of
+from labelfield.outputs.runs import Runs
 from labelfield.runtime.compiled import kernel
 
 _RUNS_AT_ONCE = 2**18
 
+Polygon = list[np.ndarray]
+"""Rings of corners (n, 2) as x and y: the outside, clockwise on screen, and then the holes, anticlockwise."""
+
 
 class Outline(NamedTuple):
     label: int
-    area: int
-    rings: list[np.ndarray]
-    """Corners (n, 2) as x and y: the outside, clockwise on screen, and then the holes, anticlockwise."""
+    number: int
+    """The object's number, or 0 for a piece of the background or a speck."""
+    pixels: int
+    polygons: list[Polygon]
 
 
-def trace_outlines(objects: Objects, join_holes: bool = False) -> Iterator[Outline]:
-    """Yield each object's outline, an object always coming before those in its holes.
+class Outlines(NamedTuple):
+    """The outlines of an image's objects and, unless `objects_only`, of all that lies between them."""
 
-    With `join_holes`, each hole is tied to the outside by a cut of no width, which leaves one ring.
-    """
-    runs = np.argsort(objects.run_objects, kind="stable")
-    firsts = np.concatenate([[0], np.bincount(objects.run_objects).cumsum()])
-    breaks = np.unique([*firsts[np.searchsorted(firsts, range(0, len(runs), _RUNS_AT_ONCE))], len(runs)])
-    for start, stop in pairwise(breaks):
-        for number, rings in _trace(objects, runs[start:stop], join_holes).items():
-            yield Outline(int(objects.labels[number]), int(objects.areas[number]), rings)
+    labels: ImageSource
+    objects: Objects
+    objects_only: bool = False
+    tolerance: float = 0
+    """How many pixels `simplified` may stray from an outline."""
+
+    def pieces(self, join_holes: bool = False) -> Iterator[Outline]:
+        """Yield an outline for each connected piece, a piece always coming before those in its holes.
+
+        With `join_holes`, each hole is tied to the outside by a cut of no width, which leaves one ring.
+        """
+        runs, labels, numbers = pieces_of(self.labels, self.objects)
+        sizes = np.bincount(runs.values, runs.lengths)
+        order, firsts = runs.grouped()
+        breaks = np.unique(
+            [*firsts[np.searchsorted(firsts, range(0, len(order), _RUNS_AT_ONCE))], len(order)]
+        )
+        for start, stop in pairwise(breaks):
+            for piece, rings in _trace(runs, order[start:stop], join_holes).items():
+                if numbers[piece] or not self.objects_only:
+                    yield Outline(int(labels[piece]), int(numbers[piece]), int(sizes[piece]), [rings])
+
+    def wholes(self, join_holes: bool = False) -> Iterator[Outline]:
+        """Yield one outline for each object, however many pieces it has, and none for what is unlabelled."""
+        begun: dict[int, Outline] = {}
+        for outline in self.pieces(join_holes):
+            if (earlier := begun.pop(outline.number, None)) is not None:
+                outline = earlier._replace(
+                    pixels=earlier.pixels + outline.pixels, polygons=earlier.polygons + outline.polygons
+                )
+            if outline.number and outline.pixels < self.objects.sizes[outline.number - 1]:
+                begun[outline.number] = outline
+            elif outline.label != UNLABELLED:
+                yield outline
+
+    def simplified(self, polygon: Polygon) -> Polygon:
+        """The polygon with fewer corners, by Douglas and Peucker's method. No rings come to cross."""
+        if not self.tolerance:
+            return polygon
+        shapely = extra_module("shapely", "geo", option("simplify"))
+        simple = shapely.Polygon(polygon[0], polygon[1:]).simplify(self.tolerance)
+        return [np.array(ring.coords)[:-1] for ring in (simple.exterior, *simple.interiors)]
 
 
-def _trace(objects: Objects, runs: np.ndarray, join_holes: bool) -> dict[int, list[np.ndarray]]:
-    rows, lefts = np.divmod(objects.run_starts[runs], objects.width)
-    rights = objects.run_starts[runs + 1] - rows * objects.width
-    owners, xs = np.repeat(objects.run_objects[runs], 2), np.column_stack([lefts, rights]).ravel()
+def _trace(runs: Runs, chosen: np.ndarray, join_holes: bool) -> dict[int, Polygon]:
+    rows, lefts = np.divmod(runs.starts[chosen], runs.grid[1])
+    rights = runs.starts[chosen + 1] - rows * runs.grid[1]
+    owners, xs = np.repeat(runs.values[chosen], 2), np.column_stack([lefts, rights]).ravel()
     is_right = np.arange(len(xs)) % 2
     from_ys, to_ys = np.repeat(rows, 2) + 1 - is_right, np.repeat(rows, 2) + is_right
 
@@ -57,7 +100,7 @@ def _trace(objects: Objects, runs: np.ndarray, join_holes: bool) -> dict[int, li
     edges = walk[turns]
     corners = np.column_stack([xs[edges], to_ys[edges], xs[following[edges]], to_ys[edges]]).reshape(-1, 2)
     bounds = 2 * np.concatenate([[0], turns.cumsum()])[ring_starts]
-    found: dict[int, list[np.ndarray]] = {}
+    found: dict[int, Polygon] = {}
     for owner, (start, stop) in zip(owners[walk[ring_starts[:-1]]].tolist(), pairwise(bounds), strict=True):
         found.setdefault(owner, []).append(corners[start:stop])
     return found

@@ -17,7 +17,10 @@ def overlay(rgb: np.ndarray, labels: np.ndarray, colours: np.ndarray) -> np.ndar
 
 
 class OverlaySource(DerivedSource):
-    """The overlay of an image of any size. `to_rgb` turns its pixels into an 8-bit picture."""
+    """The overlay of an image of any size. `to_rgb` turns its pixels into an 8-bit picture.
+
+    With the objects' `numbers`, each object is outlined in white.
+    """
 
     def __init__(
         self,
@@ -25,10 +28,28 @@ class OverlaySource(DerivedSource):
         to_rgb: Callable[[np.ndarray], np.ndarray],
         labels: ImageSource,
         colours: np.ndarray,
+        numbers: ImageSource | None = None,
     ) -> None:
         super().__init__(image)
         self.shape, self.dtype, self.nodata = (*image.shape[:2], 3), np.dtype(np.uint8), None
-        self._to_rgb, self._labels, self._colours = to_rgb, labels, colours
+        self._to_rgb, self._labels, self._colours, self._numbers = to_rgb, labels, colours, numbers
 
     def read(self, window: Window | None = None) -> np.ndarray:
-        return overlay(self._to_rgb(self.base.read(window)), self._labels.read(window)[..., 0], self._colours)
+        window = window or self.bounds
+        picture = overlay(
+            self._to_rgb(self.base.read(window)), self._labels.read(window)[..., 0], self._colours
+        )
+        if self._numbers is not None:
+            around = window.grown(1).overlap(self.bounds)
+            picture[rims(self._numbers.read(around)[..., 0])[window.within(around).slices]] = 255
+        return picture
+
+
+def rims(numbers: np.ndarray) -> np.ndarray:
+    """Which pixels of numbered objects (H, W) have a side on another object, or on none."""
+    differs = np.zeros(numbers.shape, bool)
+    for found, values in ((differs, numbers), (differs.T, numbers.T)):
+        changes = values[1:] != values[:-1]
+        found[1:] |= changes
+        found[:-1] |= changes
+    return differs & (numbers > 0)

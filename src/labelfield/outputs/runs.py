@@ -38,12 +38,13 @@ class Runs(NamedTuple):
     def lengths(self) -> np.ndarray:
         return np.diff(self.starts)
 
-    def read(self, window: Window) -> np.ndarray:
-        """The values in a window, as uint32. They are 0 where it reaches past the grid."""
+    def read(self, window: Window | None = None) -> np.ndarray:
+        """The values in a window (default: all), as uint32. They are 0 where it reaches past the grid."""
+        window = window or Window.whole(self.grid)
         inside = window.overlap(Window.whole(self.grid))
         rows = np.ravel_multi_index(np.ogrid[(*inside.slices[:-1], slice(1))], self.grid).ravel()
         pixels = np.empty((len(rows), inside.shape[-1]), np.uint32)
-        _decode(self.starts, self.values.astype(np.int64, copy=False), rows + inside.left, pixels)
+        _decode(self.starts, self.values, rows + inside.left, pixels)
         if inside == window:
             return pixels.reshape(window.shape)
         padded = np.zeros(window.shape, np.uint32)

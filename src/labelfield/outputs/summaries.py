@@ -1,81 +1,82 @@
 """The files that speak for a whole output folder: its class list, its tables and its COCO file."""
 
-from collections.abc import Collection, Mapping
+import io
+from collections.abc import Mapping
 from pathlib import Path
 
 from labelfield.classes import Classes
-from labelfield.errors import InputError
-from labelfield.outputs.folder import Entry, OutputFolder, Staging
+from labelfield.outputs.areas import AREA_COLUMNS
+from labelfield.outputs.folder import ClassList, Entry, OutputFolder, Staging
 from labelfield.outputs.polygons import write_coco
-from labelfield.outputs.request import AREAS, CLASS_LIST, COCO, RANKING, VALUE_LIST, Outputs
-from labelfield.outputs.tables import AREA_COLUMNS, csv_text, write_csv
+from labelfield.outputs.request import (
+    AREAS,
+    CLASS_LIST,
+    COCO,
+    COCO_PARTS,
+    OBJECT_PARTS,
+    OBJECTS,
+    RANKING,
+    UNFAMILIAR,
+    VALUE_LIST,
+    Outputs,
+)
+from labelfield.outputs.tables import join_csv, write_csv, write_rows
 
 
-def check_class_list(
-    folder: OutputFolder, classes: Classes, outputs: Outputs, stems: Collection[str]
-) -> None:
-    """Refuse a folder whose class list is the user's, or describes masks other than those of `stems`."""
-    outdated = _outdated_lists(folder, classes, outputs)
-    for place in outdated:
-        if obstacle := folder.obstacle(place):
-            raise InputError(obstacle)
-    for place in folder.places if outdated else ():
-        is_mask = "/" not in place and place.endswith((".png", ".tif"))
-        if is_mask and Path(place).stem not in stems and (folder.path / place).exists():
-            raise InputError(
-                f"{folder.path}: it holds masks of other classes or values, such as {place}; "
-                "choose another output folder"
-            )
+def class_list(classes: Classes, outputs: Outputs) -> ClassList:
+    if outputs.original_values and classes.values not in (None, tuple(range(len(classes)))):
+        text = io.StringIO()
+        write_rows(text, [("Pixel Value", "Class"), *zip(classes.values or (), classes.names, strict=True)])
+        return ClassList(VALUE_LIST, text.getvalue())
+    return ClassList(CLASS_LIST, "".join(f"{name}\n" for name in classes.names))
 
 
-def write_class_list(folder: OutputFolder, classes: Classes, outputs: Outputs) -> None:
-    place, text = _class_list(classes, outputs)
-    for outdated in _outdated_lists(folder, classes, outputs):
-        (folder.path / outdated).unlink()
-    if not (folder.path / place).exists():
-        staging = Staging(folder.staging, "classes")
-        staging.file(place).write_bytes(text.encode())
-        folder.commit(staging.entry())
+def is_unfamiliar(novelty: float | None) -> bool:
+    return novelty is not None and novelty > 1
+
+
+def unfamiliar(entries: Mapping[Path, Entry]) -> dict[Path, float]:
+    """The images that are unlike anything in training, with their novelty, the greatest first."""
+    novelties = ((image, entry.facts["novelty"]) for image, entry in entries.items())
+    return dict(sorted((pair for pair in novelties if is_unfamiliar(pair[1])), key=lambda pair: -pair[1]))
+
+
+def ranking(entries: Mapping[Path, Entry]) -> list[tuple[Path, float]]:
+    """Each image with its uncertainty. The unfamiliar come first: a model can be sure and wrong there."""
+    novelties = unfamiliar(entries)
+    pairs = ((image, entry.facts["uncertainty"]) for image, entry in entries.items())
+    return sorted(pairs, key=lambda pair: (-novelties.get(pair[0], 0), -pair[1]))
 
 
 def write_summaries(
     folder: OutputFolder, classes: Classes, outputs: Outputs, entries: Mapping[Path, Entry]
-) -> list[tuple[Path, float]]:
-    """Write the files that gather the images' entries. Return the ranking, if one is asked for."""
-    staging, ranking = Staging(folder.staging, "summaries"), []
+) -> None:
+    """Write the files that gather the images' entries."""
+
+    def parts(hidden: str) -> dict[str, Path]:
+        places = ((image, place) for image, entry in entries.items() for place in entry.files)
+        return {str(image): folder.path / place for image, place in places if place.startswith(hidden)}
+
+    novelties, places = unfamiliar(entries), outputs.summaries()
+    if not (novelties or folder.holds(UNFAMILIAR)):
+        places.remove(UNFAMILIAR)
+    staging = Staging(folder.staging, {place: place for place in places})
     if outputs.areas:
-        rows = ([str(image), *row] for image, entry in entries.items() for row in entry.facts["areas"])
-        write_csv(staging.file(AREAS), ("image", "slice", *AREA_COLUMNS), rows)
+        with staging.writing(AREAS) as path:
+            areas = ((image, row) for image, entry in entries.items() for row in entry.facts["areas"])
+            rows = ([str(image), *map(row.get, AREA_COLUMNS)] for image, row in areas)
+            write_csv(path, ("image", *AREA_COLUMNS), rows)
+    if outputs.objects:
+        with staging.writing(OBJECTS) as path:
+            join_csv(path, "image", parts(OBJECT_PARTS))
     if outputs.rank:
-        ranking = [(image, entry.facts["uncertainty"]) for image, entry in entries.items()]
-        ranking.sort(key=lambda ranked: -ranked[1])
-        write_csv(
-            staging.file(RANKING), ("image", "uncertainty"), ((str(image), mean) for image, mean in ranking)
-        )
+        with staging.writing(RANKING) as path:
+            rows = ([str(image), mean, entries[image].facts["novelty"]] for image, mean in ranking(entries))
+            write_csv(path, ("image", "uncertainty", "novelty"), rows)
+    if UNFAMILIAR in staging:
+        with staging.writing(UNFAMILIAR) as path:
+            write_csv(path, ("image", "novelty"), ((str(image), value) for image, value in novelties.items()))
     if outputs.polygons == "coco":
-        places = (place for entry in entries.values() for place in entry.files)
-        write_coco(
-            staging.file(COCO), [folder.path / place for place in places if place.endswith(".jsonl")], classes
-        )
-    if outputs.summaries():
-        folder.commit(staging.entry())
-    return ranking
-
-
-def _class_list(classes: Classes, outputs: Outputs) -> tuple[str, str]:
-    if outputs.original_values and classes.values not in (None, tuple(range(len(classes)))):
-        return VALUE_LIST, csv_text(
-            ("Pixel Value", "Class"), zip(classes.values or (), classes.names, strict=True)
-        )
-    return CLASS_LIST, "".join(f"{name}\n" for name in classes.names)
-
-
-def _outdated_lists(folder: OutputFolder, classes: Classes, outputs: Outputs) -> list[str]:
-    """The class lists in the folder that would misdescribe this run's masks."""
-    wanted, text = _class_list(classes, outputs)
-    return [
-        place
-        for place in (CLASS_LIST, VALUE_LIST)
-        if (path := folder.path / place).exists()
-        and (place != wanted or path.read_text("utf-8-sig", "replace").splitlines() != text.splitlines())
-    ]
+        with staging.writing(COCO) as path:
+            write_coco(path, list(parts(COCO_PARTS).values()), classes)
+    folder.commit([Entry("summaries", staging.digests(), {})] if places else [])

@@ -1,65 +1,56 @@
-"""Measurements as CSV files."""
+"""CSV files that a spreadsheet opens as they were meant."""
 
 import csv
-import io
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
-from labelfield.classes import UNLABELLED, Classes
-from labelfield.images.spacing import Spacing
-from labelfield.outputs.objects import Objects
-
 Cell = str | int | float | None
 
-AREA_COLUMNS = (
-    "class",
-    "pixels",
-    "share",
-    "area",
-    "unit",
-    "objects",
-    "mean_object_area",
-    "median_object_area",
-    "smallest_object_area",
-    "largest_object_area",
-)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_ROWS_AT_ONCE = 2**12
 
 
-def area_rows(objects: Objects, classes: Classes, spacing: Spacing | None) -> list[list[Cell]]:
-    """A row of `AREA_COLUMNS` for each class. Shares are of the labelled pixels."""
-    (height, width), unit = spacing or Spacing((1, 1), "px")
-    labelled = max(int(objects.areas[objects.labels != UNLABELLED].sum()), 1)
-    rows: list[list[Cell]] = []
-    for label, name in enumerate(classes.names):
-        areas = objects.areas[objects.labels == label]
-        pixels = int(areas.sum())
-        sizes = [
-            float(statistic(areas)) * width * height if len(areas) else None
-            for statistic in (np.mean, np.median, np.min, np.max)
-        ]
-        rows.append(
-            [name, pixels, pixels / labelled, pixels * width * height, f"{unit}^2", len(areas), *sizes]
-        )
-    return rows
+def open_csv(path: Path, mode: str = "w") -> TextIO:
+    """Excel takes a file for UTF-8 only if it starts with a byte order mark."""
+    return path.open(mode, encoding="utf-8-sig", errors="backslashreplace", newline="")  # type: ignore[return-value]
 
 
-def csv_text(columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
-    """CSV in which no text can be taken for a formula by a spreadsheet."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(columns)
-    writer.writerows(map(_shown, row) for row in rows)
-    return text.getvalue()
+def write_rows(stream: TextIO, rows: Iterable[Sequence[Cell]]) -> None:
+    """Write CSV in which no text can be taken for a formula, and what is not known is blank."""
+    csv.writer(stream).writerows(map(_shown, row) for row in rows)
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-    path.write_bytes(csv_text(columns, rows).encode(errors="backslashreplace"))
+    with open_csv(path) as stream:
+        write_rows(stream, [columns])
+        write_rows(stream, rows)
+
+
+def rows_of(table: Mapping[str, np.ndarray]) -> Iterator[tuple[Cell, ...]]:
+    for start in range(0, len(next(iter(table.values()))), _ROWS_AT_ONCE):
+        columns = (column[start : start + _ROWS_AT_ONCE].tolist() for column in table.values())
+        yield from zip(*columns, strict=True)
+
+
+def join_csv(path: Path, column: str, parts: Mapping[str, Path]) -> None:
+    """Write the rows of several files, each led by its file's key. A column that a file lacks is blank."""
+    columns = {column: None}
+    for part in parts.values():
+        with open_csv(part, "r") as stream:
+            columns |= dict.fromkeys(next(csv.reader(stream)))
+    with open_csv(path) as joined:
+        writer = csv.DictWriter(joined, list(columns))
+        writer.writeheader()
+        for key, part in parts.items():
+            with open_csv(part, "r") as stream:
+                writer.writerows(row | {column: _shown(key)} for row in csv.DictReader(stream))
 
 
 def _shown(cell: Cell) -> Cell:
     if isinstance(cell, float):
-        return f"{cell:.10g}"
+        return None if math.isnan(cell) else f"{cell:.10g}"
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell

@@ -1,35 +1,39 @@
 """Label image files into a folder."""
 
-import hashlib
+import math
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from labelfield.errors import InputError
+from labelfield.errors import InputError, option
 from labelfield.images.arrays import parse_axes
-from labelfield.images.opening import list_images
 from labelfield.images.scores import ScoreFolder
-from labelfield.images.tiles import cut_tiles
-from labelfield.models.labelling import Model, check_score_count
-from labelfield.outputs.folder import Entry, OutputFolder, digest_of
-from labelfield.outputs.names import distinct_stems
+from labelfield.images.spacing import Spacing, SpacingLike
+from labelfield.models.labelling import check_score_count
+from labelfield.outputs.digests import digest_of
+from labelfield.outputs.folder import Entry, OutputFolder
 from labelfield.outputs.request import Outputs
-from labelfield.outputs.summaries import check_class_list, write_class_list, write_summaries
-from labelfield.pipeline.image_outputs import ImageWriter, Job
-from labelfield.runtime.progress import notices, track
-from labelfield.runtime.records import flatten
+from labelfield.outputs.summaries import class_list, ranking, unfamiliar, write_summaries
+from labelfield.pipeline.image_outputs import ImageJob, ImageWriter
+from labelfield.pipeline.planning import (
+    Failure,
+    PathLike,
+    find_images,
+    fingerprint,
+    finished_entries,
+    plan_jobs,
+    possible_places,
+    refuse_overwriting,
+)
+from labelfield.pipeline.tiled import Tiling
+from labelfield.runtime.progress import track
 from labelfield.runtime.tasks import job_count, map_tasks
 
-PathLike = str | os.PathLike[str]
-
 _MOST_TILES_IN_ONE_TASK = 16
-_LONGEST_STEM = 255 - len(".geojson")
 
 
 @dataclass
@@ -43,7 +47,17 @@ class BatchReport:
     failures: dict[Path, str] = field(default_factory=dict)
     """For each other image, a line that names the file and the cause."""
     ranking: list[tuple[Path, float]] = field(default_factory=list)
-    """If asked for: the images with their mean uncertainty, the most uncertain first."""
+    """If asked for: the images with their mean uncertainty, in the order in which to check them."""
+    unfamiliar: dict[Path, float] = field(default_factory=dict)
+    """The images that are unlike anything in training, with their novelty, which is over 1."""
+    passed_over: dict[Path, str] = field(default_factory=dict)
+    """What was in the given folders and was not taken for an image, and why."""
+
+
+class _TooLarge(NamedTuple):
+    """An image with too many tiles to be one task."""
+
+    tile_count: int
 
 
 def label_files(
@@ -54,141 +68,102 @@ def label_files(
     scores: PathLike | Iterable[PathLike] = (),
     outputs: Outputs | None = None,
     axes: str | None = None,
+    pixel_size: SpacingLike | None = None,
     resume: bool = False,
 ) -> BatchReport:
     """Label images, and the images in folders, with a fitted estimator. Write the results to `output`.
 
     An image that cannot be labelled is noted in the report, and the rest go on. If a file that is not an
-    earlier result would be overwritten, `InputError` is raised before anything is written. `scores` are
-    folders of outside models' scores. `resume` skips what the same model and options have already done.
+    earlier result for the same image would be overwritten, `InputError` is raised before anything is written.
+    `scores` are folders of external models' scores. `pixel_size`, such as "0.25um" or "50x4x4nm", replaces
+    what the files state. `resume` skips what the same model and options have already done.
     """
     model, outputs = getattr(model, "model_", model), outputs or Outputs()
-    images, score_folders = (
-        list_images(_several(inputs)),
-        [ScoreFolder(folder) for folder in _several(scores)],
-    )
+    score_folders = [ScoreFolder(folder) for folder in _several(scores)]
     check_score_count(model.score_count, len(score_folders))
     axes = parse_axes(axes) if axes else None
-    settings = digest_of(_fingerprint(model), outputs, axes)
-    report = BatchReport()
-    jobs = list(_plan(images, score_folders, settings, report))
+    spacing = None if pixel_size is None else Spacing.parse(pixel_size)
+    settings = digest_of(fingerprint(model), outputs, axes, spacing)
+    images, passed_over = find_images(list(_several(inputs)), axes)
+    jobs, failures = plan_jobs(images, score_folders, settings)
+
     protected = [*images, *(path for job in jobs for path in job.scores)]
-    folder = OutputFolder(Path(output), digest_of(*(job.recipe for job in jobs)), protected)
-    writer = ImageWriter(model, outputs, axes, folder.staging)
-
-    earlier = map_tasks(folder.finished, [job.recipe for job in jobs]) if resume else [None] * len(jobs)
-    entries = {job: entry for job, entry in zip(jobs, earlier, strict=True) if entry is not None}
-    report.resumed = [job.given for job in entries]
-    waiting = [job for job in jobs if job not in entries]
-    _refuse_overwriting(folder, writer, waiting)
-    check_class_list(folder, model.classes, outputs, {job.stem for job in jobs})
-
-    with folder.writing(), closing(_run(writer, waiting)) as results:
-        write_class_list(folder, model.classes, outputs)
-        last_failure = None
-        for job, result in results:
-            if isinstance(result, Entry):
-                folder.commit(result)
-                entries[job] = result
-            elif result == last_failure:  # A cause that names no image, such as lost weights, would fail all.
-                raise InputError(result)
-            else:
-                report.failures[job.given] = last_failure = result
+    folder = OutputFolder(Path(output), class_list(model.classes, outputs), protected)
+    writer = ImageWriter(model, outputs, axes, spacing, folder.staging)
+    earlier = finished_entries(folder, jobs) if resume else {}
+    waiting = [job for job in jobs if job not in earlier]
+    refuse_overwriting(folder, writer, waiting)
+    with folder.writing():
+        entries = earlier | _label(folder, writer, waiting, failures)
         done = {job.given: entries[job] for job in jobs if job in entries}
-        report.ranking = write_summaries(folder, model.classes, outputs, done)
-    report.masks = {image: folder.path / next(iter(entry.files)) for image, entry in done.items()}
-    return report
+        if done:
+            write_summaries(folder, model.classes, outputs, done)
+    return BatchReport(
+        masks={image: folder.path / next(iter(entry.files)) for image, entry in done.items()},
+        resumed=[job.given for job in earlier],
+        failures=dict(failures),
+        ranking=ranking(done) if outputs.rank else [],
+        unfamiliar=unfamiliar(done),
+        passed_over=passed_over,
+    )
 
 
 def _several(paths: PathLike | Iterable[PathLike]) -> Iterable[PathLike]:
     return [paths] if isinstance(paths, str | os.PathLike) else paths
 
 
-def _fingerprint(model: Model) -> str:
-    arrays: dict[str, np.ndarray] = {}
-    description = flatten(model, arrays, "model")
-    return digest_of(description, *(hashlib.sha256(array.tobytes()).digest() for array in arrays.values()))
+def _label(
+    folder: OutputFolder, writer: ImageWriter, jobs: Sequence[ImageJob], failures: list[Failure]
+) -> dict[ImageJob, Entry]:
+    """Put the jobs' files in the folder, and add to `failures` those that have none."""
+    summaries = writer.outputs.summaries()
+    places = {*summaries, *(place for job in jobs for place in possible_places(writer, job))}
+    # Results of other classes must all be replaced together, since they share one class list.
+    all_or_none, entries = bool(folder.of_other_classes(places)), {}
+    with closing(_run(writer, jobs)) as results:
+        for job, result in results:
+            if isinstance(result, Entry):
+                entries[job] = result
+                if not all_or_none:
+                    folder.commit([result])
+            # A cause that names no image, such as lost weights, would fail them all.
+            elif all_or_none or (failures and result.message == failures[-1].message):
+                raise InputError(result.message)
+            else:
+                failures.append(result)
+    if all_or_none:
+        folder.commit(list(entries.values()), summaries)
+    return entries
 
 
-def _plan(
-    images: list[Path], score_folders: list[ScoreFolder], settings: str, report: BatchReport
-) -> Iterator[Job]:
-    stems = distinct_stems(images)
-    if renamed := [(image, stem) for image, stem in zip(images, stems, strict=True) if stem != image.stem]:
-        notices.warning(
-            "%d images share their names, so their outputs get longer ones: %s gives %s",
-            len(renamed),
-            *renamed[0],
-        )
-    for image, stem in zip(images, stems, strict=True):
-        try:
-            if len(os.fsencode(stem)) > _LONGEST_STEM:
-                raise InputError(f"{image}: its outputs' names would be too long; shorten it")
-            # Scores go by the longer name too, as one file cannot be right for two images.
-            files = [image.absolute(), *(folder.find(stem).absolute() for folder in score_folders)]
-            stamps = [(str(file), (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
-        except InputError as error:
-            report.failures[image] = str(error)
-        except OSError as error:
-            report.failures[image] = f"{image}: cannot read the image: {error.strerror}"
-        else:
-            yield Job(image, files[0], stem, tuple(files[1:]), digest_of(settings, stem, stamps))
-
-
-def _refuse_overwriting(folder: OutputFolder, writer: ImageWriter, jobs: Sequence[Job]) -> None:
-    if not folder.path.is_dir():
-        return
-    found = [*filter(None, map_tasks(partial(_obstacle, folder, writer), jobs))]
-    found += filter(None, map(folder.obstacle, writer.outputs.summaries()))
-    if found:
-        raise InputError(found[0] + (f" (and likewise {len(found) - 1} more)" if len(found) > 1 else ""))
-
-
-def _obstacle(folder: OutputFolder, writer: ImageWriter, job: Job) -> str | None:
-    """Names depend on what is in the image, which is opened only if one of the possible names is taken."""
-    possible = {
-        place
-        for suffix, georeferenced in ((".png", False), (".tif", True))
-        for place in writer.outputs.places(
-            job.stem, suffix, georeferenced, writer.model.labels_regions
-        ).values()
-    }
-    obstacles = {place: obstacle for place in possible if (obstacle := folder.obstacle(place))}
-    try:
-        places = writer.places(job, writer.open(job)).values() if obstacles else ()
-    except InputError:
-        return None  # The run itself reports a bad image.
-    return next((obstacles[place] for place in places if place in obstacles), None)
-
-
-def _run(writer: ImageWriter, jobs: Sequence[Job]) -> Generator[tuple[Job, Entry | str], None, None]:
+def _run(
+    writer: ImageWriter, jobs: Sequence[ImageJob]
+) -> Generator[tuple[ImageJob, Entry | Failure], None, None]:
     """Small images are labelled side by side. Large ones follow one by one, with their tiles side by side."""
     most_tiles = _MOST_TILES_IN_ONE_TASK if len(jobs) >= 2 * job_count() else 1
     large = []
     results = map_tasks(partial(_attempt, writer, most_tiles), jobs, "Labelling images", portable=True)
     for result, job in zip(results, jobs, strict=True):
-        if result is None:
+        if isinstance(result, _TooLarge):
             large.append(job)
         else:
             yield job, result
     for job in track(large, "Labelling large images", len(large)) if large else ():
-        result = _attempt(writer, None, job)
-        assert result is not None
+        result = _attempt(writer, math.inf, job)
+        assert not isinstance(result, _TooLarge)
         yield job, result
 
 
-def _attempt(writer: ImageWriter, most_tiles: int | None, job: Job) -> Entry | str | None:
-    """An image's staged files, or why there are none, or None if it has more than `most_tiles` tiles."""
+def _attempt(writer: ImageWriter, most_tiles: float, job: ImageJob) -> Entry | Failure | _TooLarge:
     try:
-        stack = writer.open(job)
-        labellers = writer.prepare(job, stack)
+        prepared = writer.prepare(job)
         # A model of regions has done most of its work by now, and would do it again.
-        if most_tiles is not None and not writer.model.labels_regions:
-            tiles = cut_tiles(stack.slices[0].grid, labellers[0].tile_side)
-            if len(tiles) * len(labellers) > most_tiles:
-                return None
-        return writer.write(job, stack, labellers)
+        if (count := len(Tiling(prepared.labellers))) > most_tiles and not writer.model.labels_regions:
+            return _TooLarge(count)
+        return writer.write(job, prepared)
     except InputError as error:
-        return str(error)
+        return Failure(job.given, str(error))
     except MemoryError:
-        return f"{job.image}: out of memory; use fewer jobs, or save it as a tiled TIFF"
+        return Failure(
+            job.given, f"{job.image}: out of memory; lower {option('jobs')}, or save it as a tiled TIFF"
+        )

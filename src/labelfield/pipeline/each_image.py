@@ -1,24 +1,37 @@
-"""Apply a model to whatever `predict` was given: one image or a list, with or without outside scores."""
+"""Apply a model to whatever `predict` was given: one image or a list, with or without external scores."""
 
 import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from labelfield.annotations.dataset import Sample
-from labelfield.errors import InputError
-from labelfield.images.opening import open_image, with_bands
+from labelfield.errors import InputError, option
+from labelfield.images.opening import open_stack
+from labelfield.images.spacing import SpacingLike
 from labelfield.models.labelling import Labeller, Model
-from labelfield.pipeline.external_scores import are_folders, scores_for_image
+from labelfield.pipeline.external_scores import are_folders, scores_for_stack
+from labelfield.pipeline.stacks import PreparedStack, prepare_stack
 from labelfield.runtime.tasks import map_tasks
 
 Result = TypeVar("Result")
 
+_MOST_COLOUR_BANDS = 4
 
-def for_each_image(
-    task: Callable[[Labeller], Result], model: Model, images: Any, scores: Any, cache: bool = False
+
+def for_each_stack(
+    task: Callable[[PreparedStack], Result],
+    model: Model,
+    images: Any,
+    scores: Any = None,
+    cache: bool = False,
+    *,
+    axes: str | None = None,
+    spacing: SpacingLike | None = None,
 ) -> Result | list[Result]:
-    """`task` of one image's labeller, or a list of the results for several images."""
-    is_batch = isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4
+    """`task` of one image, volume or time series, or a list of the results for several.
+
+    `axes` and `spacing` are those of `open_stack`, and apply to each.
+    """
+    is_batch = isinstance(images, list | tuple) or (axes is None and _is_pile(images, model.bands))
     if not is_batch:
         images, scores = [images], [scores]
     elif scores is None or isinstance(scores, str | os.PathLike) or are_folders(scores):
@@ -27,9 +40,31 @@ def for_each_image(
         raise InputError(f"there are {len(images)} images, but scores for {len(scores)}")
 
     def run(index: int) -> Result:
-        source = with_bands(open_image(images[index], f"image {index}"), model.bands)
-        own_scores = scores_for_image(scores[index], source, len(model.classes))
-        return task(model.prepare(Sample(source.name, source, external_scores=own_scores), cache))
+        stack = open_stack(images[index], f"image {index}", axes=axes, spacing=spacing)
+        own_scores = scores_for_stack(scores[index], stack, len(model.classes))
+        return task(prepare_stack(model, stack.name, stack, own_scores, cache))
 
     results = list(map_tasks(run, range(len(images)), "Labelling images" if len(images) > 1 else None))
     return results if is_batch else results[0]
+
+
+def for_each_image(
+    task: Callable[[Labeller], Result], model: Model, images: Any, scores: Any, cache: bool = False
+) -> Result | list[Result]:
+    """`task` of one image's labeller, or a list of the results for several images."""
+
+    def of_only(prepared: PreparedStack) -> Result:
+        if len(prepared.labellers) > 1:
+            raise InputError(
+                f"{prepared.stack.name}: expected one image, found a stack of {len(prepared.labellers)}; "
+                f"if they are channels, say so with {option('axes')}"
+            )
+        return task(prepared.labellers[0])
+
+    return for_each_stack(of_only, model, images, scores, cache)
+
+
+def _is_pile(images: Any, bands: int) -> bool:
+    """Whether an array with no named axes holds several images, as `fit` would take it."""
+    ndim = getattr(images, "ndim", 0)
+    return ndim == 4 or (ndim == 3 and bands == 1 and images.shape[2] > _MOST_COLOUR_BANDS)

@@ -1,4 +1,4 @@
-"""Pair outside models' scores, however the caller gave them, with their images."""
+"""Pair external models' scores, however the caller gave them, with their images."""
 
 import os
 from dataclasses import replace
@@ -7,22 +7,29 @@ from typing import Any
 
 from labelfield.annotations.dataset import Dataset
 from labelfield.errors import InputError
-from labelfield.images.scores import ScoreFolder, open_scores
-from labelfield.images.source import ImageSource
+from labelfield.images.names import stem_of
+from labelfield.images.opening import is_zarr, open_stack
+from labelfield.images.scores import ScoreFolder, open_stack_scores
+from labelfield.images.source import ImageSource, Stack
 from labelfield.runtime.tasks import map_tasks
 
 
-def scores_for_image(scores: Any, image: ImageSource, class_count: int | None) -> tuple[ImageSource, ...]:
-    """One source for each outside model, from an array, a file or a folder, or a list of these."""
+def scores_for_stack(scores: Any, stack: Stack, class_count: int | None) -> list[Stack]:
+    """The scores of each external model, from an array, a file or a folder, or a list of these."""
     if _is_folder(scores):
-        if image.path is None:
+        if (path := stack.slices[0].path) is None:
             raise InputError(
                 f"{scores}: a folder of scores needs images that are files, to pair them by name"
             )
-        scores = ScoreFolder(scores).find(image.path.stem)
+        scores = ScoreFolder(scores).find(stem_of(path))
     if isinstance(scores, list | tuple):
-        return tuple(found for one in scores for found in scores_for_image(one, image, class_count))
-    return () if scores is None else (open_scores(scores, image, class_count),)
+        return [found for one in scores for found in scores_for_stack(one, stack, class_count)]
+    return [] if scores is None else [open_stack_scores(scores, stack, class_count)]
+
+
+def scores_for_image(scores: Any, image: ImageSource, class_count: int | None) -> tuple[ImageSource, ...]:
+    """The same for one image or volume, as one source for each external model."""
+    return tuple(found.frames[0] for found in scores_for_stack(scores, open_stack(image), class_count))
 
 
 def with_scores(dataset: Dataset, scores: Any, class_count: int | None) -> Dataset:
@@ -48,9 +55,9 @@ def with_scores(dataset: Dataset, scores: Any, class_count: int | None) -> Datas
 
 
 def are_folders(scores: Any) -> bool:
-    """Whether these scores serve any number of images: a folder, or one for each outside model."""
+    """Whether these scores serve any number of images: a folder, or one for each external model."""
     return all(map(_is_folder, scores if isinstance(scores, list | tuple) else [scores]))
 
 
 def _is_folder(scores: Any) -> bool:
-    return isinstance(scores, str | os.PathLike) and Path(scores).is_dir()
+    return isinstance(scores, str | os.PathLike) and Path(scores).is_dir() and not is_zarr(Path(scores))

@@ -1,42 +1,40 @@
-"""Label an image of any size, a tile at a time.
+"""Label an image or a volume of any size, a tile at a time.
 
 Two tiles see different surroundings, and a straight cut between them would show wherever they disagree.
 So across a narrow band at each cut, the probabilities fade from one tile's to the other's.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, product
-from typing import NamedTuple
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from labelfield.classes import UNLABELLED
 from labelfield.images.tiles import Tile, Window, cut_tiles
 from labelfield.models.labelling import Labeller, Labelling
+from labelfield.pipeline.stitching import Stitcher
 from labelfield.runtime.tasks import map_tasks
 
 _MOST_FADED_VALUES = 2**26
 """With more probabilities than this in a tile, they would take too much memory, and the cuts are plain."""
+_MOST_WAITING_VALUES = 2**27
+"""The fade across the first axis waits for the next layer of tiles. It is narrowed to hold no more."""
 
 
 class Part(NamedTuple):
-    """The labelling of one window of one slice."""
+    """The labelling of one window of one image. `Tiling.joined` tells which objects go on in others."""
 
-    slice_index: int
+    image_index: int
     window: Window
     labelling: Labelling
 
 
-class _Share(NamedTuple):
-    """One tile's say in a part. If several tiles have a say, its probabilities are weighted."""
-
-    part: Part
-    tile_count: int
-
-
 class _Band(NamedTuple):
-    """Some rows or columns, how many tiles have a say in them, and this tile's weights."""
+    """A stretch of one axis, how many tiles have a say in it, and this tile's weights."""
 
     start: int
     stop: int
@@ -44,87 +42,140 @@ class _Band(NamedTuple):
     weights: np.ndarray
 
 
+class _Fade:
+    """The sum of what several tiles say of one window. Each pixel's object comes from one of them alone."""
+
+    def __init__(self) -> None:
+        self.tile_count = 0
+        self._probabilities: Any = 0
+        self._objects: Any = 0
+
+    def add(self, part: Labelling, weights: np.ndarray) -> None:
+        self.tile_count += 1
+        self._probabilities += part.probabilities * weights[..., None]
+        self._objects = None if part.objects is None else self._objects + part.objects
+
+    def labelling(self, missing: np.ndarray) -> Labelling:
+        labels = self._probabilities.argmax(axis=-1).astype(np.uint8)
+        labels[missing] = UNLABELLED
+        return Labelling(labels, self._probabilities, self._objects)
+
+
+class Tiling:
+    """The labelling of images of one size, such as a stack's slices, as parts that cover each pixel once."""
+
+    def __init__(self, labellers: Sequence[Labeller], probabilities: bool = False) -> None:
+        first = labellers[0]
+        self._labellers, self._probabilities, self._grid = labellers, probabilities, first.sample.image.grid
+        sides, margins = (
+            np.broadcast_to(length, len(self._grid)).tolist()
+            for length in (first.tile_side, first.tile_margin)
+        )
+        self._tiles = list(product(range(len(labellers)), cut_tiles(self._grid, sides, margins)))
+        self._reaches = _fade_reaches(self._grid, sides, margins, len(first.classes))
+        self._stitcher = Stitcher(self._grid, margins)
+        self._waiting: dict[Window, _Fade] = {}
+        self._novelties: list[tuple[float, int]] = []
+
+    def __len__(self) -> int:
+        """The number of tiles."""
+        return len(self._tiles)
+
+    def __iter__(self) -> Iterator[Part]:
+        task = partial(_label_tile, self._labellers, self._probabilities or any(self._reaches))
+        results = map_tasks(task, self._tiles, "Labelling tiles" if len(self) > 1 else None, portable=True)
+        for labelling, (index, tile) in zip(results, self._tiles, strict=True):
+            if labelling.novelty is not None:
+                measured = int(np.count_nonzero(labelling.labels[tile.core_in_window] != UNLABELLED))
+                self._novelties.append((labelling.novelty, measured))
+            for window, part in self._parts(tile, labelling):
+                yield Part(index, window, part)
+
+    def novelty(self) -> float | None:
+        """Once all the parts have come: the tiles' mean novelty, weighted by their measured pixels."""
+        area = sum(pixels for _, pixels in self._novelties)
+        return float(sum(novelty * pixels for novelty, pixels in self._novelties) / area) if area else None
+
+    def joined(self) -> np.ndarray:
+        """Once all the parts have come: for each number in their objects, that of the whole object."""
+        return self._stitcher.joined()
+
+    def _parts(self, tile: Tile, labelling: Labelling) -> Iterator[tuple[Window, Labelling]]:
+        """The parts that this tile is the last to have a say in."""
+        if labelling.objects is not None:
+            own, core = np.zeros(tile.window.shape, np.uint32), tile.core_in_window
+            own[core] = self._stitcher.add(tile, labelling.objects)[core]
+            labelling = replace(labelling, objects=own)
+        for bands in product(*map(_bands, tile.core.start, tile.core.stop, self._grid, self._reaches)):
+            starts, stops, tile_counts, weights = zip(*bands, strict=True)
+            window, tile_count = Window(*starts, *stops), math.prod(tile_counts)
+            part = labelling.at(window.within(tile.window).slices)
+            if tile_count == 1:
+                yield window, part
+                continue
+            fade = self._waiting.setdefault(window, _Fade())
+            fade.add(part, reduce(np.multiply.outer, weights))
+            if fade.tile_count == tile_count:
+                yield window, self._waiting.pop(window).labelling(part.labels == UNLABELLED)
+
+
 def label_image(labeller: Labeller, probabilities: bool = False) -> Labelling:
-    """The labelling of a whole image, in memory."""
-    grid, parts = labeller.sample.image.grid, label_parts([labeller], probabilities)
-    if max(grid) <= labeller.tile_side:
-        [only] = parts
-        return only.labelling
-    whole = Labelling.blank(grid, len(labeller.classes), probabilities)
-    for _, window, part in parts:
-        whole.labels[window.slices] = part.labels
+    """The labelling of a whole image or volume, in memory."""
+    return label_images([labeller], probabilities).at(0)
+
+
+def label_images(labellers: Sequence[Labeller], probabilities: bool = False) -> Labelling:
+    """The labellings of images of one size, in memory, along a new first axis."""
+    first, tiling = labellers[0], Tiling(labellers, probabilities)
+    if len(tiling) == 1:
+        [only] = tiling
+        return replace(only.labelling.at(np.newaxis), novelty=tiling.novelty())
+    whole = Labelling.blank((len(labellers), *first.sample.image.grid), len(first.classes), probabilities)
+    objects = np.zeros(whole.labels.shape, np.uint32) if first.finds_objects else None
+    for index, window, part in tiling:
+        whole.labels[index][window.slices] = part.labels
         if whole.probabilities is not None:
-            whole.probabilities[window.slices] = part.probabilities
-    return whole
+            whole.probabilities[index][window.slices] = part.probabilities
+        if objects is not None:
+            objects[index][window.slices] = part.objects
+    return replace(
+        whole, objects=None if objects is None else tiling.joined()[objects], novelty=tiling.novelty()
+    )
 
 
-def label_parts(slices: Sequence[Labeller], probabilities: bool = False) -> Iterator[Part]:
-    """Yield parts that cover slices of one size, each pixel once."""
-    first = slices[0]
-    tiles = cut_tiles(first.sample.image.grid, first.tile_side, first.tile_margin)
-    can_fade = len(tiles) > 1 and first.tile_side**2 * len(first.classes) <= _MOST_FADED_VALUES
-    reach = min(first.tile_margin // 2, first.tile_side // 4) if can_fade else 0
-    items = list(product(range(len(slices)), tiles))
-    task = _TileTask(slices, probabilities, reach)
-    shares = map_tasks(task, items, "Labelling tiles" if len(items) > 1 else None, portable=True)
-    return _merged(chain.from_iterable(shares))
+def _label_tile(labellers: Sequence[Labeller], probabilities: bool, item: tuple[int, Tile]) -> Labelling:
+    index, (_, window) = item
+    labeller = labellers[index]
+    source = labeller.sample.image
+    if source.may_have_gaps:
+        missing = source.missing(source.read(window), window)
+        if missing is not None and missing.all():
+            blank = Labelling.blank(window.shape, len(labeller.classes), probabilities)
+            return replace(
+                blank, objects=np.zeros(window.shape, np.int32) if labeller.finds_objects else None
+            )
+    return labeller.label(window, probabilities)
 
 
-@dataclass(frozen=True)
-class _TileTask:
-    slices: Sequence[Labeller]
-    probabilities: bool
-    reach: int
-    """How far the fade runs to either side of a cut."""
-
-    def __call__(self, item: tuple[int, Tile]) -> list[_Share]:
-        index, (core, window) = item
-        height, width, _ = self.slices[index].sample.image.shape
-        labelling = self._label(self.slices[index], window)
-        labels, probabilities = labelling.labels, labelling.probabilities
-        down, across = self._bands(core.top, core.bottom, height), self._bands(core.left, core.right, width)
-        shares = []
-        for rows, columns in product(down, across):
-            cell = Window(rows.start, columns.start, rows.stop, columns.stop)
-            inside, tile_count = cell.within(window).slices, rows.tile_count * columns.tile_count
-            kept = None
-            if probabilities is not None and tile_count > 1:
-                kept = probabilities[inside] * np.outer(rows.weights, columns.weights)[..., None]
-            elif probabilities is not None and self.probabilities:
-                kept = probabilities[inside]
-            shares.append(_Share(Part(index, cell, Labelling(labels[inside], kept)), tile_count))
-        return shares
-
-    def _label(self, labeller: Labeller, window: Window) -> Labelling:
-        source, is_soft = labeller.sample.image, self.probabilities or self.reach > 0
-        if source.nodata is not None or source.dtype.kind == "f":
-            missing = source.missing(source.read(window), window)
-            if missing is not None and missing.all():
-                return Labelling.blank(window.shape, len(labeller.classes), is_soft)
-        return labeller.label(window, is_soft)
-
-    def _bands(self, start: int, stop: int, length: int) -> list[_Band]:
-        """The fade into a core, the stretch that is its alone, and the fade out."""
-        before, after = self.reach * (start > 0), self.reach * (stop < length)
-        rising = (np.arange(2 * self.reach, dtype=np.float32) + 0.5) / (2 * self.reach)
-        bands = [
-            _Band(start - before, start + before, 2, rising),
-            _Band(start + before, stop - after, 1, np.ones(1, np.float32)),
-            _Band(stop - after, stop + after, 2, rising[::-1]),
-        ]
-        return [band for band in bands if band.start < band.stop]
+def _fade_reaches(grid: Sequence[int], sides: list[int], margins: list[int], class_count: int) -> list[int]:
+    """How far the fade runs to either side of a cut, along each axis."""
+    if math.prod(sides) * class_count > _MOST_FADED_VALUES:
+        return [0] * len(grid)
+    reaches = [
+        min(margin // 2, side // 4) if length > side else 0
+        for length, side, margin in zip(grid, sides, margins, strict=True)
+    ]
+    reaches[0] = min(reaches[0], max(_MOST_WAITING_VALUES // (2 * class_count * math.prod(grid[1:])), 1))
+    return reaches
 
 
-def _merged(shares: Iterable[_Share]) -> Iterator[Part]:
-    waiting: dict[Window, list[np.ndarray]] = {}
-    for part, tile_count in shares:
-        if tile_count == 1:
-            yield part
-            continue
-        labels, weighted = part.labelling.labels, part.labelling.probabilities
-        assert weighted is not None
-        waiting.setdefault(part.window, []).append(weighted)
-        if len(waiting[part.window]) == tile_count:
-            total = np.sum(waiting.pop(part.window), axis=0)
-            labels = np.where(labels == UNLABELLED, labels, total.argmax(axis=2).astype(np.uint8))
-            yield part._replace(labelling=Labelling(labels, total))
+def _bands(start: int, stop: int, length: int, reach: int) -> list[_Band]:
+    """The fade into a core, the stretch that is its alone, and the fade out."""
+    before, after = reach * (start > 0), reach * (stop < length)
+    rising = (np.arange(2 * reach, dtype=np.float32) + 0.5) / (2 * reach)
+    bands = [
+        _Band(start - before, start + before, 2, rising),
+        _Band(start + before, stop - after, 1, np.ones(1, np.float32)),
+        _Band(stop - after, stop + after, 2, rising[::-1]),
+    ]
+    return [band for band in bands if band.start < band.stop]

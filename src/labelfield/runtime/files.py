@@ -9,6 +9,10 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 
+class WriteError(OSError):
+    """A file could not be written. Its `filename` is the one that the user knows."""
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden path with the same suffix to write to; it replaces `path` if the block succeeds."""
@@ -27,10 +31,10 @@ def writing(path: Path) -> Iterator[None]:
     """Name `path` in an error such as a full disk, which otherwise names no file, or a temporary one."""
     try:
         yield
+    except (ConnectionError, WriteError):
+        raise
     except OSError as error:
-        if isinstance(error, ConnectionError):
-            raise
-        raise OSError(error.errno, f"cannot write it: {error.strerror or error}", str(path)) from error
+        raise WriteError(error.errno, f"cannot write it: {error.strerror or error}", str(path)) from error
 
 
 def cache_folder() -> Path:

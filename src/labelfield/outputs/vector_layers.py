@@ -1,0 +1,108 @@
+"""Outlines for maps and for QuPath: GeoJSON and GeoPackage."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from labelfield.classes import Classes
+from labelfield.errors import InputError
+from labelfield.images.files import extra_module
+from labelfield.images.source import ImageSource
+from labelfield.outputs.measurements import spacing_of
+from labelfield.outputs.outlines import Outlines
+from labelfield.outputs.palette import class_colours
+from labelfield.outputs.polygons import write_json
+
+Placement = Callable[[np.ndarray], np.ndarray]
+"""Takes a closed ring (n, 2) from pixels to a layer's coordinates."""
+
+_WGS84 = 4326
+_LONGEST_REPROJECTED_EDGE = 256
+"""In pixels. A straight line on one map is a curve on another."""
+_FIELDS = {"class": "str", "object": "int", "pixels": "int", "area": "float", "unit": "str"}
+
+
+def write_geojson(path: Path, outlines: Outlines, classes: Classes, image: ImageSource) -> None:
+    """Coordinates are those of the image's map, which the file names, or else pixels from the top left."""
+    head: dict[str, Any] = {"type": "FeatureCollection"}
+    place, crs = _map_of(image)
+    if crs and (code := crs.to_epsg()) is None and (crs.is_projected or crs.is_geographic):
+        place = partial(_in_degrees, place, crs)
+    elif crs and code not in (None, _WGS84):
+        head["crs"] = {"type": "name", "properties": {"name": f"urn:ogc:def:crs:EPSG::{code}"}}
+    features = _features(outlines, classes, image, place)
+    if image.georeference is None:
+        colours = dict(zip(classes.names, class_colours(classes).tolist(), strict=True))
+        features = map(partial(_for_qupath, colours), features)
+    write_json(path, head, features=features)
+
+
+def write_geopackage(path: Path, outlines: Outlines, classes: Classes, image: ImageSource) -> None:
+    """One layer, in the image's own coordinate system, whatever that is."""
+    fiona, (place, crs) = extra_module("fiona", "geo", path.name), _map_of(image)
+    schema, wkt = {"geometry": "MultiPolygon", "properties": _FIELDS}, crs.to_wkt() if crs else None
+    path.unlink(missing_ok=True)  # A worker that died may have left one, to which the layer would be added.
+    try:
+        with fiona.open(path, "w", "GPKG", schema, crs_wkt=wkt, layer="objects") as layer:
+            layer.writerecords(_features(outlines, classes, image, place, always_multi=True))
+    except (fiona.errors.FionaError, fiona._err.CPLE_BaseError, RuntimeError) as error:
+        raise OSError(str(error)) from error
+
+
+def _features(
+    outlines: Outlines, classes: Classes, image: ImageSource, place: Placement, always_multi: bool = False
+) -> Iterator[dict[str, Any]]:
+    sides, unit = spacing_of(image)
+    for label, number, pixels, polygons in outlines.wholes():
+        placed = [
+            [place(np.concatenate([ring, ring[:1]])).tolist() for ring in outlines.simplified(polygon)]
+            for polygon in polygons
+        ]
+        values = (classes.names[label], number or None, pixels, pixels * math.prod(sides), f"{unit}^2")
+        is_multi = always_multi or len(placed) > 1
+        yield {
+            "type": "Feature",
+            "properties": dict(zip(_FIELDS, values, strict=True)),
+            "geometry": {
+                "type": "MultiPolygon" if is_multi else "Polygon",
+                "coordinates": placed if is_multi else placed[0],
+            },
+        }
+
+
+def _for_qupath(colours: dict[str, list[int]], feature: dict[str, Any]) -> dict[str, Any]:
+    name = feature["properties"]["class"]
+    feature["properties"] |= {
+        "objectType": "annotation",
+        "classification": {"name": name, "color": colours[name]},
+    }
+    return feature
+
+
+def _map_of(image: ImageSource) -> tuple[Placement, Any]:
+    """How to put a ring on the image's map, and that map's coordinate system if it is known."""
+    if image.georeference is None:
+        return np.asarray, None
+    if (transform := image.georeference.transform) is None:
+        raise InputError(f"{image.name}: it has control points but no transform; warp it to get its polygons")
+    return partial(_on_map, transform), image.georeference.crs
+
+
+def _on_map(transform: np.ndarray, ring: np.ndarray) -> np.ndarray:
+    # RFC 7946 winds outer rings anticlockwise, and a map's y usually points the other way from an image's.
+    is_mirrored = transform[0, 0] * transform[1, 1] < transform[0, 1] * transform[1, 0]
+    return ring[:: -1 if is_mirrored else 1] @ transform[:, :2].T + transform[:, 2]
+
+
+def _in_degrees(on_map: Placement, crs: Any, ring: np.ndarray) -> np.ndarray:
+    """GeoJSON can name only a system that has a code. Any other is left for longitude and latitude."""
+    from rasterio.warp import transform as reproject
+
+    along = np.concatenate([[0], np.abs(np.diff(ring, axis=0)).sum(axis=1).cumsum()])
+    stops = np.union1d(along, np.arange(0, along[-1], _LONGEST_REPROJECTED_EDGE))
+    corners = np.column_stack([np.interp(stops, along, coordinate) for coordinate in ring.T])
+    return np.column_stack(reproject(crs, f"EPSG:{_WGS84}", *on_map(corners).T))

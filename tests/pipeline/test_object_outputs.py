@@ -1,0 +1,162 @@
+"""Objects, volumes and unfamiliar images, from files to files."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from scipy import ndimage
+from stand_in import BrightestBand, NotBlack, Raster, blobs, blotches, prepared, table
+
+from labelfield import Outputs, label_files
+from labelfield.annotations.dataset import Dataset, Sample
+from labelfield.classes import UNLABELLED
+from labelfield.images.opening import open_image
+from labelfield.pipeline.each_image import for_each_stack
+from labelfield.pipeline.evaluation import evaluate_pixels
+from labelfield.pipeline.object_scores import ObjectScores, score_objects
+from labelfield.pipeline.objects import label_objects, measure_labelling
+from labelfield.pipeline.tiled import label_image
+
+OBJECTS = Outputs(objects=True, areas=True, overlay=True)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+def column(rows, name):
+    return [float(row[name]) for row in rows]
+
+
+def test_every_output_holds_the_same_objects(tmp_path, out):
+    grey = 50 * blobs((70, 90)).astype(np.uint8)
+    Image.fromarray(grey).save(tmp_path / "a.png")
+    model, outputs = NotBlack(min_object_sizes=(1, 10)), replace(OBJECTS, polygons="geojson")
+    label_files(model, tmp_path / "a.png", out, outputs=outputs, pixel_size="0.5um")
+
+    pieces = ndimage.label(grey)[0]
+    expected, count = ndimage.label(grey * (np.bincount(pieces.ravel())[pieces] >= 10))
+    sizes, rows = np.bincount(expected.ravel())[1:], table(out / "objects.csv")
+    assert count < pieces.max()
+    np.testing.assert_array_equal(tifffile.imread(out / "objects/a.tif"), expected)
+    assert column(rows, "area") == (sizes / 4).tolist()
+    assert column(rows, "confidence") == pytest.approx([0.8] * count, abs=1e-4)
+    assert {(row["image"], row["unit"]) for row in rows} == {(str(tmp_path / "a.png"), "µm")}
+    assert (out / "objects.csv").read_bytes().startswith(b"\xef\xbb\xbfimage,")
+    assert column(table(out / "areas.csv"), "objects") == [0, count]
+    features = json.loads((out / "polygons/a.geojson").read_text())["features"]
+    assert [feature["properties"]["pixels"] for feature in features] == sizes.tolist()
+    [overlay] = (out / "overlays").iterdir()
+    rims = (expected > 0) & ~ndimage.binary_erosion(expected, border_value=1)
+    np.testing.assert_array_equal((np.array(Image.open(overlay)) == 255).all(axis=2), rims)
+
+    labeller = prepared(model, open_image(grey))
+    for found in (
+        for_each_stack(label_objects, model, grey),
+        measure_labelling(labeller, label_image(labeller, True)),
+    ):
+        np.testing.assert_array_equal(found.numbers, expected)
+        assert ["image", *found.table] == list(rows[0])
+        assert found.table["perimeter"] / 2 == pytest.approx(column(rows, "perimeter"))
+    assert (
+        for_each_stack(lambda one: label_objects(one, min_size=1), model, grey).numbers.max() == pieces.max()
+    )
+
+
+@pytest.mark.parametrize("labels_volumes", [False, True])
+@pytest.mark.parametrize("finds_objects", [False, True])
+def test_objects_are_numbered_through_each_volume_of_a_series(tmp_path, out, labels_volumes, finds_objects):
+    series = np.zeros((2, 30, 40, 50), np.uint8)
+    series[:, 2:28, 5:30, 5:30], series[1, 10:20, 5:15, 30:40], series[1, 29, 39, 49] = 10, 20, 30
+    metadata = {"axes": "TZYX", "unit": "um", "spacing": 2}
+    tifffile.imwrite(tmp_path / "a.tif", series, imagej=True, resolution=(2, 2), metadata=metadata)
+    model = NotBlack(labels_volumes=labels_volumes, finds_objects=finds_objects)
+    label_files(model, tmp_path / "a.tif", out, outputs=replace(OBJECTS, probabilities=True))
+
+    np.testing.assert_array_equal(tifffile.imread(out / "a.tif"), series > 0)
+    np.testing.assert_array_equal(np.load(out / "probabilities/a.npy").argmax(axis=2), series > 0)
+    numbers = series // 10 if finds_objects else (series > 0).astype(int) + (series == 30)
+    np.testing.assert_array_equal(tifffile.imread(out / "objects/a.tif"), numbers)
+    rows, areas = table(out / "objects.csv"), table(out / "areas.csv")
+    assert column(rows, "volume") == ([8125, 8125, 500, 0.5] if finds_objects else [8125, 8625, 0.5])
+    assert column(rows, "frame") == [1] + [2] * (len(rows) - 1)
+    assert [(row["frame"], row["area"], row["unit"], row["objects"]) for row in areas[1::2]] == [
+        ("1", "8125", "µm^3", "1"),
+        ("2", "8625.5", "µm^3", str(len(rows) - 1)),
+    ]
+    assert (
+        len(
+            label_files(
+                model, tmp_path / "a.tif", out, outputs=replace(OBJECTS, probabilities=True), resume=True
+            ).resumed
+        )
+        == 1
+    )
+
+
+def test_images_and_volumes_share_a_table_and_old_models_keep_their_rows_of_slices(tmp_path, out):
+    tifffile.imwrite(tmp_path / "flat.tif", np.eye(8, dtype=np.uint8))
+    tifffile.imwrite(
+        tmp_path / "deep.tif", np.ones((5, 8, 8), np.uint8), imagej=True, metadata={"axes": "ZYX"}
+    )
+    label_files(NotBlack(min_object_sizes=None), tmp_path, out, outputs=OBJECTS)
+    assert [(row["volume"], row["area"]) for row in table(out / "objects.csv")] == [("320", "")] + [
+        ("", "1")
+    ] * 8
+    areas = table(out / "areas.csv")
+    assert column(areas[1::2], "slice") == [1, 2, 3, 4, 5, 1]
+    assert column(areas[-2:], "objects") == [2, 8]
+
+
+def test_a_volume_takes_scores(tmp_path, out):
+    scores = np.random.default_rng(0).normal(size=(5, 3, 20, 30))
+    (tmp_path / "scores").mkdir()
+    np.save(tmp_path / "scores/a.npy", scores)
+    np.save(tmp_path / "a.npy", np.stack([blotches(20, 30)] * 5))
+    report = label_files(
+        BrightestBand(score_count=1), tmp_path / "a.npy", out, scores=tmp_path / "scores", axes="ZYXC"
+    )
+    np.testing.assert_array_equal(tifffile.imread(report.masks[tmp_path / "a.npy"]), scores.argmax(axis=1))
+
+
+def test_an_unfamiliar_image_is_named_ranked_first_and_given_no_error(tmp_path, out):
+    for name, level in {"doubtful": 50, "empty": 0, "odd": 150}.items():
+        grey = np.full((9, 9), level, np.uint8)
+        grey[0] *= name != "odd"  # The model is surer of it than of the doubtful one.
+        Image.fromarray(grey).save(tmp_path / f"{name}.png")
+    report = label_files(NotBlack(), tmp_path, out, outputs=Outputs(rank=True, areas=True))
+    assert report.unfamiliar == {tmp_path / "odd.png": pytest.approx(4 / 3)}
+    assert [image.stem for image, _ in report.ranking] == ["odd", "doubtful", "empty"]
+    assert [row["image"] for row in table(out / "unfamiliar.csv")] == [str(tmp_path / "odd.png")]
+    errors = [(row["held_out_area_bias"], row["held_out_iou"]) for row in table(out / "areas.csv")]
+    assert errors == [("", "0.9"), ("1.25", "0.5")] * 2 + [("", "")] * 2
+
+
+def test_object_scores():
+    truth = np.array([1, 1, 1, 1, 0, 2, 2, 3, 3, 0, 4, 4, 4, 0, 5, -1, -1, -1, 0])
+    found = np.array([1, 1, 2, 2, 0, 3, 3, 3, 3, 0, 4, 4, 0, 0, 0, 5, 5, 0, 6])
+    scores = score_objects([(truth[:11], found[:11]), (truth[11:], found[11:])])
+    assert scores == ObjectScores(true=5, predicted=5, found=1, splits=1, merges=1, miscounted=0)
+    assert scores.matched == 1 / 9
+
+
+@pytest.mark.parametrize("shape", [(30, 40), (3, 30, 40)])
+def test_evaluation_scores_objects_where_the_labels_have_them(shape):
+    truth = np.zeros(shape, np.int32)
+    truth[..., 2:9, 2:30], truth[..., 9:12, 2:30], truth[..., 20:25, 20:30] = 1, 2, 3
+    mask = (truth > 0).astype(np.uint8)
+    mask[..., 0, :] = UNLABELLED
+    sample = Sample("a", Raster(truth), lambda at: mask[at.slices], objects=lambda at: truth[at.slices])
+
+    def evaluated(sample, **options):
+        return evaluate_pixels(NotBlack(**options), Dataset((sample,), NotBlack.classes, "objects"))
+
+    assert evaluated(sample, finds_objects=True).objects.matched == 1
+    merged, plain = evaluated(sample).as_dict(), evaluated(replace(sample, objects=None)).as_dict()
+    assert [merged["objects"][name] for name in ("matched", "count_error", "merges")] == [2 / 3, 1 / 3, 1]
+    assert plain == {name: value for name, value in merged.items() if name != "objects"}
+    assert plain["accuracy"] == 1
