@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from scipy.optimize import approx_fprime
 from scipy.signal import correlate
+from scipy.special import softmax
 
 from labelfield.learning.muon import orthogonalised
 from labelfield.learning.unet import layers
+from labelfield.learning.unet.dice import dice_gradients
 from labelfield.learning.unet.network import UNet
 
 
@@ -48,3 +51,19 @@ def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(shape):
     middle = left.T @ orthogonalised(matrix) @ right.T
     np.testing.assert_allclose(middle, np.diag(np.diag(middle)), atol=1e-3)
     assert 0.65 < np.diag(middle).min() < np.diag(middle).max() < 1.25
+
+
+def test_dice_gradients_are_finite_differences():
+    rng = np.random.default_rng(3)
+    scores, weights = rng.standard_normal((2, 3, 4, 3)), rng.random((2, 3, 4), np.float32)
+    masks = rng.choice(np.uint8([0, 1, 2, 255]), (2, 3, 4))
+    targets = np.eye(256, 3)[masks].reshape(-1, 3) * weights.reshape(-1, 1)
+
+    def loss(flat):
+        found = softmax(flat.reshape(-1, 3), axis=1)
+        sizes = np.sum(targets + targets.sum(axis=1, keepdims=True) * found, axis=0)
+        dice = (2 * np.sum(targets * found, axis=0) + 1) / (sizes + 1)
+        return -np.sum(targets * np.log(found)) / targets.sum() - dice.mean()
+
+    expected = approx_fprime(scores.ravel(), loss, 1e-7)
+    np.testing.assert_allclose(dice_gradients(scores, masks, weights).ravel(), expected, atol=1e-6)
