@@ -162,3 +162,34 @@ def test_listing_skips_litter_and_repeats(tmp_path):
     assert list_images([tmp_path, tmp_path / "a.jpg"]) == [tmp_path / "a.jpg", tmp_path / "b.PNG"]
     with pytest.raises(InputError, match="no images"):
         list_images([tmp_path / "inner.png"])
+
+
+def test_listing_says_what_it_passed_over(tmp_path):
+    for name in ("a.png", "a.pgw", "a.png.aux.xml", ".hidden", "b.czi", "c.txt"):
+        (tmp_path / name).touch()
+    (tmp_path / "more").mkdir()
+    passed_over = {}
+    assert list_images([tmp_path], passed_over=passed_over) == [tmp_path / "a.png"]
+    assert [path.name for path in passed_over] == ["b.czi", "c.txt", "more"]
+    assert "OME-TIFF" in passed_over[tmp_path / "b.czi"]
+    with pytest.raises(InputError, match=r"Zeiss.*OME-TIFF"):
+        open_image(tmp_path / "b.czi")
+
+
+@pytest.mark.parametrize(
+    ("mode", "transparency"), [("P", 1), ("P", b"\xff\x00"), ("L", 1), ("RGB", (1, 1, 1))]
+)
+def test_transparent_colours_are_alpha(tmp_path, mode, transparency):
+    values = RGB[..., 0] % 3
+    path = saved(tmp_path / "a.png", Image.fromarray(values).convert(mode), transparency=transparency)
+    mask, image = open_image(path, raw=True), open_image(path)
+    assert mask.has_alpha
+    np.testing.assert_array_equal(mask.read()[..., [0, -1]], np.dstack([values, 255 * (values != 1)]))
+    np.testing.assert_array_equal(image.missing(image.read()), values == 1)
+
+
+@pytest.mark.parametrize("suffix", ["gif", "png", "webp"])
+def test_an_animation_is_not_taken_for_its_first_frame(tmp_path, suffix):
+    path = saved(tmp_path / f"a.{suffix}", RGB, save_all=True, append_images=[Image.fromarray(255 - RGB)])
+    with pytest.raises(InputError, match="animation"):
+        open_image(path)

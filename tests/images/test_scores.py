@@ -1,6 +1,7 @@
 import pickle
 
 import cv2
+import nibabel
 import numpy as np
 import pytest
 import tifffile
@@ -8,8 +9,8 @@ from PIL import Image
 from scipy.special import expit, softmax
 
 from labelfield import InputError
-from labelfield.images.opening import open_image
-from labelfield.images.scores import ScoreFolder, open_scores
+from labelfield.images.opening import open_image, open_stack
+from labelfield.images.scores import ScoreFolder, open_scores, open_stack_scores
 from labelfield.images.tiles import Window
 
 IMAGE = open_image(np.zeros((24, 36, 3), np.uint8))
@@ -100,3 +101,43 @@ def test_folder_finds_scores_by_stem(tmp_path):
     )
     with pytest.raises(InputError, match=r"a\.npy"):
         ScoreFolder(tmp_path).find("a")
+
+
+SERIES = np.random.default_rng(0).dirichlet([1] * 3, size=(2, 3, 10, 14)).astype(np.float32)
+"""Time, depth, height, width and classes. There are as many classes as slices."""
+
+
+@pytest.mark.parametrize("axis", [0, 2, 4])
+@pytest.mark.parametrize("is_file", [False, True])
+def test_scores_of_a_time_series_of_volumes(tmp_path, axis, is_file):
+    stack, stored = open_stack(SERIES[..., 0], axes="TZYX"), np.moveaxis(SERIES, 4, axis)
+    np.save(tmp_path / "a.npy", stored)
+    scores = open_stack_scores(tmp_path / "a.npy" if is_file else stored, stack, 3)
+    np.testing.assert_allclose([frame.read() for frame in scores.frames], SERIES, atol=1e-6)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 3])
+def test_coarse_scores_of_a_volume_are_those_of_its_slices(axis):
+    volume, window = open_image(np.zeros((3, 20, 28)), axes="ZYX"), Window(1, 3, 5, 3, 17, 20)
+    expected = np.array([open_scores(shares, volume.plane(0)).read() for shares in SERIES[0]])
+    scores = open_scores(np.moveaxis(SERIES[0], 3, axis), volume)
+    np.testing.assert_allclose(scores.read(window), expected[window.slices], atol=1e-6)
+
+
+def test_volume_files_of_labels_and_of_classes(tmp_path):
+    shares, volume = SERIES[0], open_image(SERIES[0], axes="ZYXC")
+    tifffile.imwrite(tmp_path / "a.tif", shares.argmax(axis=3).astype(np.uint8), photometric="minisblack")
+    np.testing.assert_array_equal(open_scores(tmp_path / "a.tif", volume).read().argmax(3), shares.argmax(3))
+    nibabel.save(nibabel.Nifti1Image(shares.transpose(2, 1, 0, 3), np.eye(4)), tmp_path / "b.nii.gz")
+    np.testing.assert_allclose(open_scores(ScoreFolder(tmp_path).find("b"), volume).read(), shares, atol=1e-6)
+    with pytest.raises(InputError, match="3 slices, but"):
+        open_scores(tmp_path / "a.tif", open_image(shares[:2], axes="ZYXC"))
+
+
+@pytest.mark.parametrize("claim", ["images=3", "images=3\nslices=3", "images=3\nchannels=3"])
+def test_a_page_for_each_class(tmp_path, claim):
+    shares, options = SERIES[0, 0], {"metadata": None, "photometric": "minisblack"}
+    tifffile.imwrite(
+        tmp_path / "a.tif", np.moveaxis(shares, 2, 0), description=f"ImageJ=1.53t\n{claim}\n", **options
+    )
+    np.testing.assert_allclose(open_scores(tmp_path / "a.tif", open_image(shares)).read(), shares, atol=1e-6)

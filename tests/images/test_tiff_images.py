@@ -2,16 +2,17 @@ import pickle
 
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 from stand_in import blotches
 
 from labelfield import InputError
+from labelfield.images.listing import files_of, list_images
 from labelfield.images.opening import open_image, open_stack
 from labelfield.images.tiles import Window, cut_tiles
 
-rasterio = pytest.importorskip("rasterio")
 Affine = rasterio.Affine
 UTM = {"crs": "EPSG:32633", "transform": Affine(2, 0, 500_000, 0, -3, 4_000_000)}
 
@@ -147,3 +148,126 @@ def test_pixel_size_is_in_metres_on_the_ground(tmp_path, epsg, transform):
     local = f"+proj=aeqd +lon_0={longitude} +lat_0={latitude} +datum=WGS84"
     _, across, down = np.hypot(*reproject(f"EPSG:{epsg}", local, xs, ys))
     assert open_image(path).spacing == (pytest.approx((down, across), 1e-4), "m")
+
+
+def test_white_as_zero_is_display_in_imagej_and_meaning_in_one_bit(tmp_path):
+    grey = blotches(20, 30, bands=1)
+    options = {"photometric": "miniswhite", "metadata": None}
+    tifffile.imwrite(tmp_path / "a.tif", grey[..., 0], description="ImageJ=1.54f\n", **options)
+    assert_windows_match(open_image(tmp_path / "a.tif"), grey)
+    tifffile.imwrite(tmp_path / "b.tif", grey[..., 0] > 99, **options)
+    assert_windows_match(open_image(tmp_path / "b.tif", raw=True), np.uint8(grey <= 99))
+
+
+@pytest.mark.parametrize("options", [{"metadata": None}, {}, {"ome": True}])
+@pytest.mark.parametrize("second", [(80, 90), (32, 32)])
+def test_pages_of_other_sizes_are_not_dropped(tmp_path, options, second):
+    with tifffile.TiffWriter(tmp_path / "a.tif", ome=options.get("ome")) as writer:
+        for shape in ((64, 64), second):
+            writer.write(blotches(*shape), metadata=options.get("metadata", {}))
+    with pytest.raises(InputError, match="2 separate images"):
+        open_image(tmp_path / "a.tif")
+
+
+def test_a_thumbnail_is_not_another_image(tmp_path):
+    pixels = blotches(200, 260)
+    with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
+        writer.write(pixels[::7, ::7], metadata=None)
+        writer.write(pixels, metadata=None)
+    np.testing.assert_array_equal(open_image(tmp_path / "a.tif").read(), pixels)
+
+
+@pytest.mark.parametrize("is_aperio", [True, False])
+def test_a_slide_is_read_at_full_resolution_with_its_pixel_size(tmp_path, is_aperio):
+    pixels, path = blotches(128, 192), tmp_path / ("a.svs" if is_aperio else "a.tif")
+    options = {"tile": (32, 32), "compression": "zlib", "metadata": None}
+    with tifffile.TiffWriter(path) as writer:
+        if is_aperio:
+            header = "Aperio Image Library v12\n192x128|AppMag = 20|MPP = 0.5"
+            writer.write(pixels, description=header, **options)
+            writer.write(pixels[::3, ::3], description=header, metadata=None)
+            writer.write(pixels[::2, ::2], description=header, **options)
+            writer.write(
+                pixels[:99], description="Aperio Image Library v12\nlabel", subfiletype=1, metadata=None
+            )
+        else:
+            writer.write(pixels, resolution=(20_000, 20_000), resolutionunit="centimeter", **options)
+            writer.write(pixels[::2, ::2], subfiletype=1, **options)
+    source = open_image(*list_images([tmp_path]))
+    assert_windows_match(source, pixels)
+    assert source.spacing == ((0.5, 0.5), "µm")
+
+
+def ome_set(folder, images):
+    """Write a file for each plane. `images` lists the pixel size and the planes of each image."""
+    xml, planes = "", []
+    for number, (size, frames) in enumerate(images):
+        data = ""
+        for time, plane in enumerate(frames):
+            data += (
+                f'<TiffData FirstT="{time}" IFD="0" PlaneCount="1"><UUID FileName="{len(planes)}.ome.tif">'
+            )
+            data += f"urn:uuid:{len(planes)}</UUID></TiffData>"
+            planes.append(plane)
+        xml += (
+            f'<Image ID="Image:{number}"><Pixels DimensionOrder="XYCZT" Type="uint8" SizeC="1" SizeZ="1" '
+            f'SizeX="{plane.shape[1]}" SizeY="{len(plane)}" SizeT="{len(frames)}" PhysicalSizeX="{size}">'
+            f"{data}</Pixels></Image>"
+        )
+    for number, plane in enumerate(planes):
+        root = f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{number}">'
+        description = f'<?xml version="1.0"?>{root}{xml}</OME>'
+        tifffile.imwrite(folder / f"{number}.ome.tif", plane[..., 0], description=description, metadata=None)
+
+
+@pytest.mark.parametrize("is_alone", [False, True])
+def test_each_file_of_an_ome_set_gives_its_own_series(tmp_path, is_alone):
+    second = blotches(40, 50, bands=1)
+    ome_set(tmp_path, [(0.5, [blotches(20, 30, bands=1)]), (2, [second])])
+    if is_alone:
+        (tmp_path / "0.ome.tif").unlink()
+    source = open_image(list_images([tmp_path])[-1])
+    assert_windows_match(source, second)
+    assert source.spacing == ((2, 2), "µm")
+
+
+def test_an_ome_stack_in_several_files_is_one_image(tmp_path):
+    planes = [blotches(20, 30, seed, bands=1) for seed in range(3)]
+    ome_set(tmp_path, [(1, planes)])
+    [path] = list_images([tmp_path])
+    assert files_of(path) == sorted(tmp_path.iterdir())
+    for source, expected in zip(open_stack(path).frames, planes, strict=True):
+        assert_windows_match(source, expected)
+    (tmp_path / "2.ome.tif").unlink()
+    with pytest.raises(InputError, match="missing"):
+        open_stack(path)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize(
+    "claim",
+    [
+        "ImageJ=1.11a\nimages=100000000\nslices=100000000\n",
+        '<?xml version="1.0"?><OME><Image><Pixels DimensionOrder="XYCZT" Type="uint8" SizeX="64" SizeY="64" '
+        'SizeC="1" SizeZ="100000" SizeT="100000"><TiffData/></Pixels></Image></OME>',
+        {"ImageWidth": 2**32 - 1, "ImageLength": 16},
+        {"ImageWidth": 200_000, "ImageLength": 200_000},
+    ],
+)
+def test_absurd_headers_are_refused_on_opening(tmp_path, compression, claim):
+    path, text = tmp_path / "a.tif", claim if isinstance(claim, str) else None
+    options = {"tile": (64, 64), "compression": compression, "metadata": None}
+    tifffile.imwrite(path, blotches(64, 64)[..., 0], description=text, **options)
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        for tag, value in ({} if text else claim).items():
+            tiff.pages.first.tags[tag].overwrite(value, dtype="I")
+    with pytest.raises(InputError, match=r"limit|too few"):
+        open_stack(path)
+
+
+def test_three_slices_saved_as_colour_planes_need_axes_to_be_a_mask(tmp_path):
+    data = np.moveaxis(blotches(20, 30), 2, 0)
+    tifffile.imwrite(tmp_path / "a.tif", data, photometric="rgb", planarconfig="separate")
+    with pytest.raises(InputError, match="axes="):
+        open_stack(tmp_path / "a.tif", raw=True)
+    np.testing.assert_array_equal(open_image(tmp_path / "a.tif", axes="ZYX", raw=True).read()[..., 0], data)

@@ -68,6 +68,8 @@ def group_files(paths: Sequence[Path], passed_over: dict[Path, str] | None = Non
             passed_over[path] = "a quality layer or preview of a scene, not one of its bands"
         else:
             images[sets.get(path, path)] = None
+        if path in sets and path not in band_files(sets[path]):
+            passed_over[path] = "a coarser copy of a band"
     return list(images)
 
 

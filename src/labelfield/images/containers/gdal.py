@@ -1,5 +1,6 @@
 """What GDAL decides: a raster's place, nodata and mask, and the pixels of JPEG 2000, VRT and some TIFFs."""
 
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -26,15 +27,23 @@ _SETTINGS = {
     "GDAL_VRT_ENABLE_PYTHON": "NO",
 }
 _LEAST_CHUNK_SIDE = 512
+_WARNING_FILTERS = threading.Lock()
 
-# An image with no place is ordinary here. A filter that is set and unset would not be safe among threads.
-warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+
+@contextmanager
+def _placeless_allowed() -> Iterator[None]:
+    """rasterio warns of an image with no place, which is ordinary here. Threads share the filters."""
+    with _WARNING_FILTERS, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+        yield
 
 
 @contextmanager
 def _opened(path: Path, driver: str) -> Iterator[Any]:
-    with rasterio.Env(**_SETTINGS), rasterio.open(path.absolute(), driver=driver) as raster:
-        yield raster
+    with rasterio.Env(**_SETTINGS):
+        with _placeless_allowed():
+            raster = rasterio.open(path.absolute(), driver=driver)
+        with raster:
+            yield raster
 
 
 def open_raster(path: Path, driver: str) -> Stack:
@@ -59,7 +68,7 @@ def describe(slices: Sequence[ImageSource], path: Path, driver: str) -> None:
 def tiny_geotiff(place: Georeference) -> bytes:
     """A GeoTIFF of one pixel with this georeference."""
     gcps = list(place.gcps) if place.affine is None else []
-    with rasterio.Env(), rasterio.MemoryFile() as memory:
+    with rasterio.Env(), _placeless_allowed(), rasterio.MemoryFile() as memory:
         crs = place.crs or rasterio.CRS()
         memory.open("GTiff", 1, 1, 1, crs, place.affine, "uint8", gcps=gcps or None, rpcs=place.rpcs).close()
         return memory.read()

@@ -9,6 +9,7 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
+from labelfield.errors import InputError
 from labelfield.images.arrays import Layout, from_mapped, lazy_stack, unknown_axes
 from labelfield.images.containers.sidecars import check_mask_file, describe, find_sidecars
 from labelfield.images.containers.tiff_metadata import GEO_TAGS, NODATA_TAG, stated_spacing
@@ -78,8 +79,8 @@ def _pixels(path: Path, series: tifffile.TiffPageSeries, layout: Layout) -> Stac
         dtype = series.dtype.newbyteorder(page.parent.byteorder)
         load = partial(np.memmap, file, dtype, "r", series.dataoffset, series.shape)
         return lazy_stack(path, from_mapped(load), dtype, layout)
-    if len(series) * page.size < series.size:
-        raise EOFError("some pages are missing")
+    if len(series) * page.size < series.size or (series.kind == "ome" and None in series.pages):
+        raise InputError(f"{path}: some of its pages, or other files of its set, are missing")
     if _needs_gdal(page) and len(series) == 1 and not layout.slice_axes:
         from labelfield.images.containers.gdal import open_raster
 
@@ -130,7 +131,7 @@ def _pages(file: Path, _version: object) -> list[_Page]:
     with main_series(file) as (_, series):
         pages: list[Any] = [page for page in series if page is not None]
         if len(pages) < len(series):
-            raise EOFError("some pages, or other files of its set, are missing")
+            raise EOFError("some pages are missing")
         return [
             _Page(
                 Path(page.parent.filehandle.path),
