@@ -14,6 +14,7 @@ from skimage.feature import fisher_vector
 from sklearn.mixture import GaussianMixture
 
 import labelfield
+from benchmarks.harness.tables import print_header, print_row
 from labelfield.features.fisher import fit_vocabulary
 from labelfield.features.scaling import Scaling
 from labelfield.models.quadtree.fisher_classifiers import DIMENSIONS, GAUSSIANS, describe
@@ -68,11 +69,9 @@ def main():
             compare(vocabulary, *found, image.shape) for found, image in zip(described, images, strict=True)
         ]
     ours, theirs, cosines = np.transpose(rows)
-    print("| ours, ms an image | scikit-image, ms | ratio | least cosine |\n" + "|---" * 4 + "|")
-    print(
-        f"| {1e3 * ours.mean():.2f} | {1e3 * theirs.mean():.1f} | {theirs.sum() / ours.sum():.1f}x "
-        f"| {cosines.min():.4f} |"
-    )
+    print_header("ours, ms an image", "scikit-image, ms", "ratio", "least cosine")
+    times = (f"{1e3 * seconds.mean():.2f}" for seconds in (ours, theirs))
+    print_row(*times, f"{theirs.sum() / ours.sum():.1f}x", f"{cosines.min():.4f}")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from benchmarks.harness.tables import print_header, print_row
 from benchmarks.peers.pgmax_process import INTERPRETER_HELP, run_pgmax
 from labelfield.features.quadrature import lab_colours
 from labelfield.inference import loopy_marginals
@@ -44,12 +45,10 @@ def compare(python, problem):
     theirs, their_seconds = result["marginals"], result["seconds"]
     marginals = ours()
     seconds = min(timeit.repeat(ours, number=1, repeat=30))
-    print(
-        f"| {len(marginals)} | {len(problem['edges'])} | {marginals.shape[1]} | {1e3 * seconds:.2f} "
-        f"| {1e3 * their_seconds:.0f} | {their_seconds / seconds:.0f}x "
-        f"| {np.abs(marginals - theirs).max():.0e} | {np.abs(marginals - ours(SWEEPS - 1)).max():.0e} |",
-        flush=True,
-    )
+    times = (f"{1e3 * one:.2f}" for one in (seconds, their_seconds))
+    gaps = (f"{np.abs(marginals - other).max():.0e}" for other in (theirs, ours(SWEEPS - 1)))
+    sizes = len(marginals), len(problem["edges"]), marginals.shape[1]
+    print_row(*sizes, *times, f"{their_seconds / seconds:.0f}x", *gaps)
 
 
 def main():
@@ -59,10 +58,16 @@ def main():
     arguments = parser.parse_args()
     picture = Image.open(min((arguments.data / "camvid/train/images").iterdir()))
     lab = lab_colours(np.asarray(picture.convert("RGB")))
-    print(
-        "| nodes | edges | labels | ours, ms | PGMax, ms | ratio | largest difference | last sweep's change |"
+    print_header(
+        "nodes",
+        "edges",
+        "labels",
+        "ours, ms",
+        "PGMax, ms",
+        "ratio",
+        "largest difference",
+        "last sweep's change",
     )
-    print("|---" * 8 + "|")
     for nodes in (300, 3000):
         superpixels = normalised_cuts(lab, nodes)
         for labels in (7, 21):

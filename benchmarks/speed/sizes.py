@@ -18,6 +18,7 @@ import numpy as np
 import tifffile
 
 import labelfield
+from benchmarks.harness.tables import print_header, print_row
 
 COMMAND = [sys.executable, "-m", "labelfield"]
 CASES = {
@@ -103,7 +104,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         work, os.environ["LABELFIELD_CACHE"] = Path(name), name
         time_start_up(work, arguments.torch)
-        print("\n| input | features | train | predict | in Python | backbone |\n" + "|---" * 6 + "|")
+        print_header("input", "features", "train", "predict", "in Python", "backbone")
         for number, (case, sizes) in enumerate(CASES.items()):
             data = write_case(work / str(number), **sizes)
             for features in ("pretrained", "filters"):
@@ -111,9 +112,8 @@ def main():
                 train = seconds(*COMMAND, "train", data, "-o", model, "--features", features)
                 predict = seconds(*COMMAND, "predict", model, images, "-o", data / features)
                 in_python, share = predict_in_python(labelfield.load(model), images.iterdir())
-                print(
-                    f"| {case} | {features} | {train:.1f} | {predict:.1f} | {in_python:.2f} | {share:.0%} |",
-                    flush=True,
+                print_row(
+                    case, features, f"{train:.1f}", f"{predict:.1f}", f"{in_python:.2f}", f"{share:.0%}"
                 )
 
 

@@ -9,6 +9,7 @@ import timeit
 
 import numpy as np
 
+from benchmarks.harness.tables import print_header, print_row
 from benchmarks.peers.pgmax_process import INTERPRETER_HELP, run_pgmax
 from labelfield.inference.tree import max_sum
 from labelfield.models.quadtree.hierarchy import build_hierarchy
@@ -34,10 +35,10 @@ def main():
     theirs = run_pgmax(python, "tree", sweeps=2 * (tree.depth - 1), **problem)
     labels = max_sum(**problem)
     seconds = min(timeit.repeat(lambda: max_sum(**problem), number=1, repeat=200))
-    print("| trees | ours, µs a tree | PGMax, µs a tree | ratio | equal labels |\n" + "|---" * 5 + "|")
-    print(
-        f"| {TREES} | {1e6 * seconds / TREES:.2f} | {1e6 * theirs['seconds'] / TREES:.0f} "
-        f"| {theirs['seconds'] / seconds:.0f}x | {np.mean(labels == theirs['labels']):.2%} |"
+    print_header("trees", "ours, µs a tree", "PGMax, µs a tree", "ratio", "equal labels")
+    times = (f"{1e6 * one / TREES:.2f}" for one in (seconds, theirs["seconds"]))
+    print_row(
+        TREES, *times, f"{theirs['seconds'] / seconds:.0f}x", f"{np.mean(labels == theirs['labels']):.2%}"
     )
 
 
