@@ -9,18 +9,19 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from labelfield.images.opening import images_in, open_image
+from labelfield.images.opening import open_image
+from labelfield.outputs.tiff import geotiff_tags
 
 
 class Tiles:
     """The images and masks of one split."""
 
     def __init__(self, split: Path) -> None:
-        paths = images_in(split / "images")
+        paths = sorted((split / "images").iterdir())
         self.classes = split.parent / "classes.txt"
         self.images = [open_image(path).read() for path in paths]
         self.masks = [np.array(Image.open(split / "masks" / f"{path.stem}.png")) for path in paths]
-        self.side, self.geo_tags = len(self.masks[0]), open_image(paths[0]).georeference.tags
+        self.side, self.geo_tags = len(self.masks[0]), geotiff_tags(open_image(paths[0]).georeference)
 
     def endless(self, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Shuffled rounds of the tiles, turned and mirrored. No two are equal, so no cache can help."""
