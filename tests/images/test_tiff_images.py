@@ -271,3 +271,14 @@ def test_three_slices_saved_as_colour_planes_need_axes_to_be_a_mask(tmp_path):
     with pytest.raises(InputError, match="axes="):
         open_stack(tmp_path / "a.tif", raw=True)
     np.testing.assert_array_equal(open_image(tmp_path / "a.tif", axes="ZYX", raw=True).read()[..., 0], data)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("options", [{"imagej": True}, {"ome": True}, {"metadata": None}, {}])
+@pytest.mark.parametrize("share", [0.3, 0.5, 0.7])
+def test_a_truncated_stack_is_not_taken_for_a_shorter_one(tmp_path, compression, options, share):
+    path, data = tmp_path / "a.tif", np.moveaxis(blotches(40, 50, bands=8), 2, 0)
+    tifffile.imwrite(path, data, compression=compression, **options)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(InputError, match=r"a\.tif"):
+        open_image(path, axes="ZYX").read()

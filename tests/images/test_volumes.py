@@ -234,6 +234,8 @@ def test_planes_in_each_direction(axis):
 def test_one_pixel_size_leaves_the_files_depth(tmp_path):
     imagej(tmp_path / "a.tif", VOLUME, "ZYX")
     assert open_image(tmp_path / "a.tif", spacing="100nm").spacing == ((2000, 100, 100), "nm")
+    unknown = open_image(VOLUME, axes="ZYX", spacing="100nm")
+    assert (unknown.spacing, unknown.plane(0).spacing) == (None, ((100, 100), "nm"))
 
 
 def test_lazy_arrays_are_read_only_where_asked():

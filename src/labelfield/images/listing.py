@@ -101,7 +101,7 @@ def files_of(path: Path) -> list[Path]:
 
 def _list_folder(folder: Path, passed_over: dict[Path, str]) -> list[Path]:
     images = images_in(folder)
-    known = {name for image in images for name in (image.name, f"{image.name}.ovr", *sidecar_names(image))}
+    known = {name for image in images for name in (image.name, *sidecar_names(image))}
     others = [path for path in sorted(folder.iterdir()) if not (path.name in known or is_litter(path.name))]
     if not images:
         unread = next((f"{path}: {reason}" for path in others if (reason := unread_reason(path))), None)

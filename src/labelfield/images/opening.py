@@ -12,7 +12,7 @@ from labelfield.errors import InputError, option
 from labelfield.images.arrays import open_array, parse_axes
 from labelfield.images.containers.band_files import band_files, open_band_set
 from labelfield.images.containers.npy import open_npy
-from labelfield.images.containers.sidecars import check_mask_file, find_sidecars
+from labelfield.images.containers.sidecars import find_sidecars
 from labelfield.images.containers.slice_folders import numbered, open_slice_folder
 from labelfield.images.files import reading
 from labelfield.images.names import (
@@ -103,17 +103,15 @@ def _stack_of(source: ImageSource) -> Stack:
 
 
 def _voxel(given: Spacing, stated: Spacing | None) -> Spacing:
-    """Where only y and x are given, the depth is the file's, or else the same as x."""
-    if len(given.sizes) == 3:
+    """Where only y and x are given, the depth is the file's, if it states one."""
+    if len(given.sizes) == 3 or stated is None or not stated.converts_to(given.unit):
         return given
-    is_stated = stated is not None and stated.converts_to(given.unit)
-    depth = stated.to(given.unit).sizes[0] if stated and is_stated else given.sizes[-1]
-    return Spacing((depth, *given.sizes), given.unit)
+    return Spacing((stated.to(given.unit).sizes[0], *given.sizes), given.unit)
 
 
 def _open_path(path: Path, axes: str | None, raw: bool) -> Stack:
     """Each container's library is imported only if it is needed."""
-    open_part: Any = partial(open_stack, raw=raw)
+    open_part = partial(open_stack, raw=raw)
     if band_files(path):
         return open_band_set(path, open_part)
     if not path.is_dir():
@@ -159,7 +157,6 @@ def _open_file(path: Path, axes: str | None, raw: bool) -> Stack:
         from labelfield.images.containers.gdal import open_raster
         from labelfield.images.containers.vrt import vrt_files
 
-        check_mask_file(path)
         files = (*(vrt_files(path) if is_vrt else [path]), *find_sidecars(path))
         return open_raster(path, "VRT" if is_vrt else "JP2OpenJPEG")._replace(files=files)
     from labelfield.images.containers.pictures import open_picture

@@ -150,6 +150,14 @@ class Volume(DerivedSource):
         )
         self._whole: ImageSource | None = whole if is_whole else None
         self._slices = [] if is_whole else list(slices)
+        self._pixel_size = first.spacing
+
+    def plane(self, index: int, axis: int = 0) -> ImageSource:
+        """A slice has its pixel size even where the depth, and so the spacing, is not known."""
+        plane = super().plane(index, axis)
+        if axis == 0 and self.spacing is None:
+            plane.spacing = self._pixel_size
+        return plane
 
     def read(self, window: Window | None = None) -> np.ndarray:
         if self._whole is not None:

@@ -101,8 +101,8 @@ class Spacing(NamedTuple):
         return Spacing(self.sizes[-2:], self.unit)
 
     def __str__(self) -> str:
-        sizes = self.sizes[:1] if self.sizes == self.sizes[:1] * 2 else self.sizes
-        return f"{' x '.join(f'{size:g}' for size in sizes)} {self.unit}"
+        sizes = [f"{size:g}" for size in self.sizes]
+        return f"{' x '.join(sizes[:1] if sizes == sizes[:1] * 2 else sizes)} {self.unit}"
 
 
 SpacingLike = Spacing | str | float | Sequence[float]

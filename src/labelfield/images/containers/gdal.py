@@ -15,6 +15,7 @@ from rasterio.errors import NotGeoreferencedWarning
 
 from labelfield.errors import InputError
 from labelfield.images.arrays import Chunked, Layout, lazy_stack
+from labelfield.images.containers.sidecars import check_sidecars
 from labelfield.images.files import check_size
 from labelfield.images.georeference import Georeference
 from labelfield.images.source import ImageSource, Stack
@@ -48,6 +49,7 @@ def _opened(path: Path, driver: str) -> Iterator[Any]:
 
 def open_raster(path: Path, driver: str) -> Stack:
     """The image in a file, decoded by one of GDAL's drivers."""
+    check_sidecars(path)
     with _opened(path, driver) as raster:
         dtype = np.result_type(*raster.dtypes)
         stack = _lazy(path, driver, raster, raster.count, dtype, _read_bands)
@@ -61,6 +63,7 @@ def open_raster(path: Path, driver: str) -> Stack:
 
 def describe(slices: Sequence[ImageSource], path: Path, driver: str) -> None:
     """Give slices that another library decodes the place, nodata and mask that GDAL finds for their file."""
+    check_sidecars(path)
     with _opened(path, driver) as raster:
         _describe(slices, path, driver, raster)
 

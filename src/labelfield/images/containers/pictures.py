@@ -16,7 +16,7 @@ from PIL import (
 from PIL.ExifTags import Base as ExifTag
 
 from labelfield.errors import InputError
-from labelfield.images.containers.sidecars import describe, find_sidecars
+from labelfield.images.containers.sidecars import find_sidecars
 from labelfield.images.files import check_size, reading, recent_blocks, version
 from labelfield.images.source import ImageSource, Stack
 from labelfield.images.tiles import Window
@@ -54,6 +54,8 @@ def open_picture(path: Path, signature: bytes) -> Stack:
         if getattr(picture, "is_animated", False):
             raise InputError(f"{path}: it is an animation; save its frames as a TIFF stack, or one to a file")
     if sidecars := find_sidecars(path):
+        from labelfield.images.containers.gdal import describe
+
         describe([source], path, _GDAL_DRIVERS.get(str(opener.format), str(opener.format)))
     return Stack((as_displayed(source),), name=str(path), files=(path, *sidecars))
 

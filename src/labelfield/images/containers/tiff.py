@@ -11,7 +11,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from labelfield.errors import InputError
 from labelfield.images.arrays import Layout, from_mapped, lazy_stack, unknown_axes
-from labelfield.images.containers.sidecars import check_mask_file, describe, find_sidecars
+from labelfield.images.containers.sidecars import find_sidecars
 from labelfield.images.containers.tiff_metadata import GEO_TAGS, NODATA_TAG, stated_spacing
 from labelfield.images.containers.tiff_series import main_series, series_files
 from labelfield.images.files import (
@@ -46,6 +46,8 @@ def open_tiff(path: Path, axes: str | None, raw: bool) -> Stack:
             source.orientation = page.tags.valueof("Orientation")
         has_mask = any(other.keyframe.is_mask for other in tiff.series)
         if sidecars or has_mask or any(code in page.tags for code in (*GEO_TAGS, NODATA_TAG)):
+            from labelfield.images.containers.gdal import describe
+
             describe(stack.slices, path, "GTiff")
         return stack._replace(
             slices=tuple(_in_its_colour_model(source, tiff, page, raw) for source in stack.slices),
@@ -84,7 +86,6 @@ def _pixels(path: Path, series: tifffile.TiffPageSeries, layout: Layout) -> Stac
     if _needs_gdal(page) and len(series) == 1 and not layout.slice_axes:
         from labelfield.images.containers.gdal import open_raster
 
-        check_mask_file(path)
         return open_raster(path, "GTiff")
     is_plain = layout.axes.find("YX") == series.axes.find("YX") and page.imagedepth == 1
     if is_plain and series.dtype.kind != "c":

@@ -24,6 +24,8 @@ def main_series(path: Path) -> Iterator[tuple[tifffile.TiffFile, tifffile.TiffPa
     with tifffile.TiffFile(path) as tiff:
         _check_claims(path, tiff)
         images = _images(tiff)
+        if _lacks_pages(tiff):
+            raise InputError(f"{path}: cannot read the image: it is truncated, and has lost some pages")
         if len(images) == 1:
             yield tiff, images[0]
             return
@@ -65,6 +67,18 @@ def _check_claims(path: Path, tiff: tifffile.TiffFile) -> None:
         claims.append(math.prod(map(int, re.findall(r"""\sSize[ZCT]\s*=\s*["'](\d+)""", pixels))))
     if max(claims) > _MAX_PLANES:
         raise InputError(f"{path}: it claims {max(claims):,} planes, and the limit is {_MAX_PLANES:,}")
+
+
+def _lacks_pages(tiff: tifffile.TiffFile) -> bool:
+    """tifffile only logs that a file ends early, and gives the pages that there are."""
+    series = tiff.series[0]
+    if tiff.is_imagej:
+        return series.size < (tiff.imagej_metadata or {}).get("images", 1) * series.keyframe.size
+    if series.kind not in ("generic", "uniform", "shaped"):
+        return False
+    # The last page points to no other.
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    return any(tiff.filehandle.read(tiff.tiff.offsetsize))
 
 
 def _images(tiff: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:

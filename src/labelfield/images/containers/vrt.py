@@ -5,7 +5,7 @@ from pathlib import Path
 from defusedxml import ElementTree
 
 from labelfield.errors import InputError
-from labelfield.images.containers.sidecars import check_mask_file, find_sidecars
+from labelfield.images.containers.sidecars import check_sidecars, find_sidecars
 
 _PLAIN_IMAGES = (
     b"II*\0",
@@ -35,7 +35,7 @@ def vrt_files(path: Path, depth: int = 0) -> list[Path]:
             raise InputError(f"{path}: its <{tag}> is not read; convert it with gdal_translate")
         if tag in _SOURCES:
             name = element.text or ""
-            file = path.parent / name if keys.get("relativetovrt") == "1" else Path(name)
+            file = path.parent / name if int(keys.get("relativetovrt", 0)) else Path(name)
             if ":" in name.removeprefix(file.drive) or name.startswith(("/vsi", "//", "\\\\")) or "<" in name:
                 raise InputError(f"{path}: it refers to {name}, but only files on this machine are read")
             sources[file] = name
@@ -44,7 +44,7 @@ def vrt_files(path: Path, depth: int = 0) -> list[Path]:
             raise InputError(f"{path}: it refers to {name}, which is missing")
         with file.open("rb") as stream:
             start = stream.read(1024)
-        check_mask_file(file)
+        check_sidecars(file)
         if b"<VRTDataset" in start:
             files += vrt_files(file, depth + 1)
         elif start.startswith(_PLAIN_IMAGES):
