@@ -20,8 +20,8 @@ def data(tmp_path):
 def test_train_predict_and_evaluate_agree(cli, data):
     code, printed, _ = cli("train", data, "-o", "model.lf", "--features", "filters")
     assert code == 0
-    assert "without the CRF" in printed
-    assert "with the CRF" in printed
+    assert "classifier alone" in printed
+    assert "whole model" in printed
     cli("predict", "model.lf", data / "test/images", "-o", "out")
     hits = [np.equal(Image.open(f"out/{seed}.png"), scene(seed)[1]) for seed in (10, 11)]
     figures = json.loads(cli("evaluate", "model.lf", data, "--json")[1])

@@ -1,4 +1,6 @@
 import json
+import os
+from dataclasses import make_dataclass
 
 import pytest
 from safetensors import safe_open
@@ -6,6 +8,8 @@ from safetensors.numpy import load_file, save_file
 from scenes import scenes
 
 from labelfield import InputError, Segmenter, load
+from labelfield.estimators.migration import from_version_1
+from labelfield.runtime.records import flatten, rebuild, stored_as
 
 
 @pytest.fixture(scope="module")
@@ -50,3 +54,22 @@ def test_a_failed_save_leaves_the_old_file(model, path, monkeypatch):
     with pytest.raises(TypeError):
         model.save(path)
     assert {file: file.read_bytes() for file in path.parent.iterdir()} == {path: before}
+
+
+def test_saving_replaces_nothing_but_a_model(model, path, tmp_path):
+    model.save(path)
+    (photo := tmp_path / "photo.png").write_bytes(b"a photograph")
+    os.mkfifo(pipe := tmp_path / "pipe")
+    for other in (photo, pipe, tmp_path):
+        with pytest.raises(InputError, match=other.name):
+            model.save(other)
+    assert photo.read_bytes() == b"a photograph"
+    assert pipe.is_fifo()
+
+
+def test_a_renamed_class_and_field_keep_their_place_in_the_file():
+    before = stored_as("renamed")(make_dataclass("Before", ["old"]))
+    description = flatten(before(3), {}, "model")
+    after = stored_as("renamed", new="old")(make_dataclass("After", ["new"]))
+    assert rebuild(from_version_1(description), {}) == after(3)
+    assert flatten(after(3), {}, "model") == description

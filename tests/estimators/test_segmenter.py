@@ -1,10 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scenes import NAMES, rough_scores, scene, scenes
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.utils.validation import check_is_fitted
 
 import labelfield
 from labelfield import InputError, Segmenter
+from labelfield.learning.metrics import Agreement
+from labelfield.models.mixture.decoder.base import SuperpixelDecoder
 
 IMAGES, MASKS = scenes(range(6))
 NEW_IMAGES, NEW_MASKS = scenes(range(10, 14))
@@ -27,8 +34,10 @@ def test_new_images_are_labelled_down_to_a_thin_line(fitted):
 
 def test_the_crf_beats_its_classifier_on_noisy_images():
     training, new = list(scenes(range(6), noise=60)), list(scenes(range(10, 14), noise=60))
-    with_crf, without = (fit(*training, crf=crf).evaluate(*new).miou for crf in (True, False))
-    assert with_crf > without + 0.01
+    with_crf, without = (fit(*training, crf=crf) for crf in (True, False))
+    assert with_crf.evaluate(*new).miou > without.evaluate(*new).miou
+    without.model_ = replace(without.model_, decoder=SuperpixelDecoder())
+    assert with_crf.evaluate(*new).miou > without.evaluate(*new).miou + 0.01
 
 
 def test_probabilities_agree_with_the_labels_and_are_calibrated():
@@ -77,17 +86,53 @@ def test_other_kinds_of_image(convert):
     assert model.score(list(map(convert, NEW_IMAGES)), NEW_MASKS) > 0.95
 
 
+def test_an_image_with_other_bands_is_refused(fitted):
+    with pytest.raises(InputError, match="2 band"):
+        fitted.predict(NEW_IMAGES[0][..., :2])
+
+
+def test_without_the_crf_boundaries_still_follow_the_image():
+    model = fit(crf=False).model_
+    assert model.crf is None
+    assert model.decoder.correction is not None
+
+
+def test_the_estimate_is_of_what_predict_gives_even_for_a_class_of_lone_pixels():
+    def dotted(seed):
+        rng, mask = np.random.default_rng(seed), np.zeros((128, 128), np.uint8)
+        mask[:, 64:] = 1
+        mask[tuple(rng.integers(5, 123, (2, 15)))] = 2
+        return (np.take([60, 110, 240], mask) + rng.normal(0, 3, mask.shape)).astype(np.uint8), mask
+
+    images, masks = map(list, zip(*map(dotted, range(6)), strict=True))
+    model = fit(images[:4], masks[:4])
+    found = model.evaluate(images[4:], masks[4:])
+    assert found.iou.min() > 0.9
+    assert Agreement(model.model_.estimate.final).miou == pytest.approx(found.miou, abs=0.03)
+
+
+def test_many_classes_are_learned():
+    colours = (10 + 58 * np.indices((5, 5, 5)).reshape(3, -1).T).astype(np.uint8)
+    cells = (np.random.default_rng(seed).permutation(256).reshape(16, 16) % 120 for seed in range(11))
+    masks = [one.repeat(16, 0).repeat(16, 1).astype(np.uint8) for one in cells]
+    model = Segmenter(features="filters", validate=False)
+    model.fit([colours[mask] for mask in masks[1:]], masks[1:], classes=list(map(str, range(120))))
+    assert model.score(colours[masks[0]], masks[0]) > 0.95
+
+
 @pytest.mark.parametrize(
-    ("image", "cause"),
-    [
-        (NEW_IMAGES[0][..., :2].astype(np.float32), "2 band"),
-        (NEW_IMAGES[0], "uint8"),
-        (NEW_IMAGES[0] / 1.0, "range"),
-    ],
+    ("preset", "objective", "inference"),
+    [(None, "likelihood", "belief_propagation"), ("he2006", "marginal", "mean_field")],
 )
-def test_an_image_that_does_not_fit_is_refused(image, cause):
-    with pytest.raises(InputError, match=cause):
-        fit([IMAGES[0] / 255], MASKS[:1], validate=False).predict(image)
+def test_a_model_predicts_with_the_inference_that_trained_it(preset, objective, inference):
+    model = Segmenter(preset, None if preset else "filters", objective=objective, validate=False)
+    assert model.fit(IMAGES[:2], MASKS[:2]).model_.crf.inference == inference
+    assert model.score(NEW_IMAGES[0], NEW_MASKS[0]) > 0.85
+
+
+def test_a_pile_of_grey_images_is_one_to_fit_and_to_predict():
+    pile, masks = np.stack(IMAGES)[..., 0], np.stack(MASKS)
+    assert np.mean(np.equal(fit(pile, masks, validate=False).predict(pile), masks)) > 0.9
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 300), (300, 2)])
@@ -154,6 +199,16 @@ def test_masked_arrays_keep_their_masks(dtype):
     assert np.mean(labels[right] == MASKS[0][right]) > 0.95
 
 
+def test_scikit_learn_selects_models():
+    model = Segmenter(features="filters", validate=False)
+    assert cross_val_score(model, IMAGES[:4], MASKS[:4], cv=2).min() > 0.9
+    search = GridSearchCV(model, {"crf": [False, True]}, cv=2).fit(IMAGES[:4], MASKS[:4])
+    check_is_fitted(search.best_estimator_)
+    assert search.score(NEW_IMAGES, NEW_MASKS) > 0.9
+    with pytest.raises(NotFittedError):
+        check_is_fitted(model)
+
+
 def test_scikit_learn_can_clone_it(fitted):
     copy = clone(fitted)
     assert copy.get_params() == fitted.get_params()
@@ -170,3 +225,21 @@ def test_learning_on_outside_scores_mends_them_and_ignores_useless_ones():
     assert 1 - model.score(NEW_IMAGES, NEW_MASKS, scores=both(NEW_MASKS)) < errors / 3
     with pytest.raises(InputError, match="2 external model"):
         model.predict(NEW_IMAGES[0])
+
+
+def test_a_volume_is_labelled_along_its_axes(fitted):
+    labels = fitted.predict(np.stack(NEW_IMAGES), axes="ZYXC")
+    np.testing.assert_array_equal(labels, fitted.predict(NEW_IMAGES))
+
+
+def test_objects_leave_out_specks_smaller_than_the_labels_show():
+    def squares(*sides):
+        mask = np.zeros((140, 200), np.uint8)
+        for left, side in zip((10, 140), sides, strict=False):
+            mask[20 : 20 + side, left : left + side] = 1
+        return (60 + 120 * mask + np.random.default_rng(0).normal(0, 5, mask.shape)).astype(np.uint8), mask
+
+    model = fit(*map(list, zip(squares(100), squares(110), squares(105), strict=True)))
+    image, _ = squares(100, 20)
+    numbers = [model.objects(image, min_size=size).numbers for size in (100, None)]
+    assert [(found[70, 60] > 0, found[30, 150] > 0) for found in numbers] == [(True, True), (True, False)]

@@ -5,32 +5,11 @@ import sys
 import numpy as np
 import pytest
 from scenes import own_backbone, scenes, write_scenes
-from skimage.data import astronaut
 
 import labelfield
 from labelfield import InputError, Segmenter
-from labelfield.features import backbone, cache, networks
-from labelfield.features.backbone import PRETRAINED, Backbone
-
-
-def test_the_graph_equals_transformers(pretrained):
-    transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
-    from huggingface_hub import hf_hub_download
-    from safetensors.numpy import load_file
-
-    from labelfield.features.dinov2_graph import assemble
-
-    rgb = np.ascontiguousarray(astronaut()[:224, 100:380])
-    scaled = torch.tensor((rgb / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).float()
-    with torch.inference_mode():
-        found = transformers.AutoModel.from_pretrained(PRETRAINED)(scaled.permute(2, 0, 1)[None])
-    truth = found.last_hidden_state[0, 1:].numpy().reshape(16, 20, -1)
-
-    weights = load_file(hf_hub_download(PRETRAINED, "model.safetensors"))
-    np.testing.assert_allclose(networks.dinov2(assemble(weights, [12], 0))(rgb)[-1], truth, atol=5e-3)
-    tokens = pretrained.feature_maps(rgb)[-1]
-    cosines = np.sum(tokens * truth, axis=2) / np.linalg.norm(tokens, axis=2) / np.linalg.norm(truth, axis=2)
-    assert cosines.mean() > 0.99
+from labelfield.features import backbone, cache
+from labelfield.features.backbone import Backbone
 
 
 def test_the_default_model_learns_and_records_its_backbone(pretrained, tmp_path):

@@ -56,6 +56,10 @@ def _pixel_lines(figures: dict[str, Any]) -> Iterator[str]:
     yield f"mean IoU  {figures['miou']:6.1%}"
     for name, iou in figures["iou"].items():
         yield f"  {'absent' if iou is None else format(iou, '.1%'):>14}  {name}"
+    if objects := figures.get("objects"):
+        yield f"objects   {objects['predicted']} predicted, {objects['true']} true"
+        yield f"  matched {objects['matched']:.1%}, count error {objects['count_error']:.1%}"
+        yield f"  {objects['splits']} split, {objects['merges']} merged"
 
 
 def _region_lines(figures: dict[str, Any]) -> Iterator[str]:

@@ -18,7 +18,8 @@ def train(
     data: Data,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     preset: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A paper's set-up: he2006 or mcauley2009.")
+        str | None,
+        typer.Option(metavar="NAME", help="A paper's set-up: he2006, he2006-paper-gate or mcauley2009."),
     ] = None,
     features: Annotated[
         str | None,
@@ -27,7 +28,7 @@ def train(
         ),
     ] = None,
     scores: Scores = None,
-    no_crf: Annotated[bool, typer.Option("--no-crf", help="Use the local classifier alone.")] = False,
+    no_crf: Annotated[bool, typer.Option("--no-crf", help="Leave out the CRF.")] = False,
     rgb_bands: Annotated[
         str | None, typer.Option(metavar="R,G,B", help="The bands, from 0, that the backbone sees.")
     ] = None,
@@ -121,11 +122,8 @@ def _check_writable(output: Path) -> None:
     """Fail before the long work, and never replace a file that is not a model."""
     from tempfile import TemporaryFile
 
-    from labelfield.estimators.modelfile import is_model_file
+    from labelfield.estimators.modelfile import check_replaceable
 
-    if output.is_dir():
-        raise InputError(f"{output}: is a folder; give the name of the model file to write")
-    if output.exists() and output.stat().st_size and not is_model_file(output):
-        raise InputError(f"{output}: exists and is not a labelfield model; choose another name")
+    check_replaceable(output)
     output.parent.mkdir(parents=True, exist_ok=True)
     TemporaryFile(dir=output.parent).close()

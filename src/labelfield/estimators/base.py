@@ -11,12 +11,27 @@ from labelfield.estimators.modelfile import save_model
 
 @dataclasses.dataclass(eq=False)
 class Estimator:
-    """The fields of a subclass are its parameters. `fit` sets `model_`."""
+    """The fields of a subclass are its parameters. `fit` sets `model_`.
+
+    It follows scikit-learn's protocol without inheriting from it, since that import would slow the start
+    of every prediction.
+    """
 
     def __getattr__(self, name: str) -> Any:
         if name in ("model_", "classes_"):
-            raise AttributeError(f"this {type(self).__name__} is not fitted yet; call fit first")
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "model_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags
+
+        images = InputTags(two_d_array=False, three_d_array=True, allow_nan=True)
+        return Tags(estimator_type=None, target_tags=TargetTags(required=True), input_tags=images)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

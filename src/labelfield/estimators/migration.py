@@ -63,6 +63,8 @@ _PAPER_SETTINGS: Record = {
     "gate_reads_all_features": False,
 }
 _CONSTANTS: dict[str, Record] = {
+    "scaling": {"brightness": None, "limits": [-1, 4]},
+    "mixture": {"min_object_sizes": None},
     "backbone": {"graph": _record("dinov2_graph", version=2, taps=[0.25, 0.5, 0.75, 1.0], weight_levels=64)},
     "tokens": {
         "widths": [48, 64, 128, 128],
@@ -75,7 +77,7 @@ _CONSTANTS: dict[str, Record] = {
     "unary": {"least_gate": 0.02, "score_floor": 1e-3},
     "crf": {"mean_field_steps": 5, "propagation_sweeps": 30, "propagation_tolerance": 1e-4},
     "kernel_potts": {"exponent_range": [-20, 3]},
-    "blend_decoder": {"place_decay": 0.5, "colour_decay": 2, "floor": 1e-3},
+    "blend_decoder": {"place_decay": 0.5, "colour_decay": 2, "floor": 1e-3, "speck_classes": []},
     "quadtree_model": {"prior_odds": [0.1, 0.002], "tag_threshold": 0.5, "pooling_side": 64},
     "quadtree_field": {"least_probability": 1e-4},
     "token_cells": {"side": 16, "least_pixels": 224},
@@ -97,7 +99,9 @@ def from_version_1(value: Any) -> Any:
         return value
     tag = _TAGS.get(value["type"]) or value["type"]
     fields = {_KEYS.get(tag, {}).get(key, key): from_version_1(item) for key, item in value["fields"].items()}
-    if tag == "unary":
+    if tag == "scaling":
+        del fields["peaks"]
+    elif tag == "unary":
         fields["gate_score_repeats"] = 3 * fields.pop("gate_reads_scores")
     elif tag == "paper_extractor":
         fields["settings"] = _record(

@@ -27,6 +27,7 @@ _ESTIMATORS = {
 
 
 def save_model(path: Path, estimator: str, parameters: dict[str, Any], model: Any) -> None:
+    check_replaceable(path)
     arrays: dict[str, np.ndarray] = {}
     content = {
         "estimator": estimator,
@@ -61,6 +62,14 @@ def _bind(features: str | os.PathLike[str], record: Any) -> Any:
     from labelfield.features.backbone import Backbone
 
     return record.moved_to(features) if isinstance(record, Backbone) else record
+
+
+def check_replaceable(path: Path) -> None:
+    """Raise `InputError` if anything is at `path` but a model or an empty, ordinary file."""
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; give the name of the model file to write")
+    if path.exists() and not (path.is_file() and (not path.stat().st_size or is_model_file(path))):
+        raise InputError(f"{path}: exists and is not a labelfield model; choose another name")
 
 
 def is_model_file(path: Path) -> bool:

@@ -1,5 +1,7 @@
 """Named settings for the mixture of CRFs."""
 
+from dataclasses import replace
+
 from labelfield.learning.likelihood import contrastive_divergence, likelihood, pseudo_likelihood
 from labelfield.learning.marginal_loss import marginal_loss
 from labelfield.learning.mlp import MlpSettings
@@ -35,7 +37,13 @@ HE_2006 = MixtureSettings(
     mirror=False,
 )
 
-PRESETS: dict[str | None, MixtureSettings] = {None: MixtureSettings(), "he2006": HE_2006}
+HE_2006_PAPER_GATE = replace(
+    HE_2006,
+    extractor=PaperSettings(gate_reads_all_features=True),
+    unary=replace(HE_2006.unary, gate_score_repeats=0),
+)
+
+PRESETS = {None: MixtureSettings(), "he2006": HE_2006, "he2006-paper-gate": HE_2006_PAPER_GATE}
 
 OBJECTIVES: dict[str, Objective] = {
     "likelihood": likelihood,
@@ -43,3 +51,5 @@ OBJECTIVES: dict[str, Objective] = {
     "contrastive_divergence": contrastive_divergence,
     "marginal": marginal_loss,
 }
+INFERENCE = {"likelihood": "belief_propagation", "marginal": "mean_field"}
+"""The inference that an objective runs, which prediction must run too. The other objectives run none."""

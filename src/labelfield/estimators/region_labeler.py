@@ -15,7 +15,6 @@ from labelfield.estimators.base import Estimator
 from labelfield.features.scaling import Scaling
 from labelfield.images.opening import with_bands
 from labelfield.models.labelling import Labeller
-from labelfield.models.mixture.decoder.base import SuperpixelDecoder
 from labelfield.models.mixture.features.grid import GridSettings
 from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.unary.fitting import UnarySettings
@@ -73,7 +72,7 @@ class RegionLabeler(Estimator):
     outlines: bool = True
     """False skips the superpixel model, so that a mask shows the finest regions."""
     crf: bool = True
-    """False outlines objects by the superpixel classifier alone."""
+    """False leaves the CRF out of the superpixel model."""
     rgb_bands: Sequence[int] | None = None
     """The one or three bands, from 0, that the backbone or SIFT sees."""
     seed: int = 0
@@ -102,8 +101,10 @@ class RegionLabeler(Estimator):
             if checking and len(checking.samples[0].external_scores) != score_count:
                 raise InputError("the validation images need scores from the same models as the others")
             settings = self._settings(training, has_scores=score_count > 0)
-            for sample in checking.samples if checking else ():
-                settings.scaling.check(sample.image)
+            if checking:
+                convert = settings.scaling.in_training_units
+                samples = (replace(one, image=convert(one.image)) for one in checking.samples)
+                checking = replace(checking, samples=tuple(samples))
             self.model_ = fit_quadtree_model(training, checking, settings, np.random.default_rng(self.seed))
         return self
 
@@ -177,7 +178,7 @@ class RegionLabeler(Estimator):
         pixels = MixtureSettings(
             GridSettings(features), UnarySettings(contexts=(1,)), rgb_bands=scaling.rgb_bands
         )
-        outlines = pixels if self.crf else replace(pixels, crf=None, decoder=SuperpixelDecoder())
+        outlines = pixels if self.crf else replace(pixels, crf=None)
         has_outlines = self.outlines and not is_paper
         return QuadtreeSettings(
             tree, hierarchy, scaling, learners, is_paper, weights, outlines if has_outlines else None

@@ -10,16 +10,16 @@ import numpy as np
 
 from labelfield.errors import InputError, option
 from labelfield.estimators.base import Estimator
-from labelfield.estimators.presets import OBJECTIVES, PRESETS
+from labelfield.estimators.presets import INFERENCE, OBJECTIVES, PRESETS
+from labelfield.images.spacing import SpacingLike
 from labelfield.learning.metrics import Agreement
-from labelfield.models.mixture.decoder.base import SuperpixelDecoder
 from labelfield.models.mixture.features.grid import GridSettings
 from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.training import fit_mixture
-from labelfield.pipeline.each_image import for_each_image
+from labelfield.pipeline.each_image import for_each_stack
 from labelfield.pipeline.evaluation import Evaluation, evaluate_pixels
 from labelfield.pipeline.external_scores import with_scores
-from labelfield.pipeline.tiled import label_image
+from labelfield.pipeline.stacks import label_stack
 from labelfield.runtime.tasks import workers
 
 
@@ -32,11 +32,11 @@ class Segmenter(Estimator):
     """
 
     preset: str | None = None
-    """The name "he2006" gives the set-up of He, Zemel and Ray."""
+    """The name "he2006" is the set-up of He, Zemel and Ray; "he2006-paper-gate" also has their gate."""
     features: str | os.PathLike[str] | None = None
     """One of "pretrained", "filters" or a backbone's path. None is "pretrained", or with scores "filters"."""
     crf: bool = True
-    """False labels each superpixel by the local classifier alone."""
+    """False leaves out the CRF: the classifier's scores go straight to the decoder."""
     contexts: int | None = None
     """The number of contexts; None chooses it by validation."""
     objective: str | None = None
@@ -50,18 +50,25 @@ class Segmenter(Estimator):
     seed: int = 0
 
     def fit(
-        self, images: Any, masks: Any = None, *, classes: Sequence[str] | None = None, scores: Any = None
+        self,
+        images: Any,
+        masks: Any = None,
+        *,
+        classes: Sequence[str] | None = None,
+        scores: Any = None,
+        **options: Any,
     ) -> Self:
         """Learn from images and their masks, from a `Dataset`, or from the path of one.
 
         `classes` names the mask values. `scores` are an external model's, to be refined: a folder, or one
         array for each image; for several models, a list of folders, or a tuple of arrays for each image.
+        The `options` are those of `load_dataset`, such as `axes="ZYX"` for volumes.
         """
         from labelfield.annotations.loading import as_dataset
 
         settings = self._settings(has_scores=scores is not None)
         with workers():
-            dataset = as_dataset(images, masks, classes=classes)
+            dataset = as_dataset(images, masks, classes=classes, **options)
             dataset = with_scores(dataset, scores, len(dataset.classes))
             self.model_ = fit_mixture(dataset.planes(), settings, np.random.default_rng(self.seed))
         return self
@@ -71,34 +78,77 @@ class Segmenter(Estimator):
         """The name of each label."""
         return self.model_.classes.names
 
-    def predict(self, images: Any, scores: Any = None) -> Any:
-        """Labels (height x width, uint8) for an image, or a list of them for a list of images."""
-        return for_each_image(lambda labeller: label_image(labeller).labels, self.model_, images, scores)
+    def predict(
+        self, images: Any, scores: Any = None, *, axes: str | None = None, spacing: SpacingLike | None = None
+    ) -> Any:
+        """Labels (height x width, uint8) for an image, or a list of them for a list of images.
 
-    def predict_proba(self, images: Any, scores: Any = None) -> Any:
-        """Calibrated probabilities (height x width x classes) for an image, or a list for a list."""
-        return for_each_image(
-            lambda labeller: label_image(labeller, True).probabilities, self.model_, images, scores
+        `axes`, such as "ZYX", make an array a volume or a series, whose labels have those axes too.
+        `spacing` is the size of a pixel, such as "0.25um", where the image does not state it.
+        """
+        return for_each_stack(
+            lambda stack: label_stack(stack).labels, self.model_, images, scores, axes=axes, spacing=spacing
         )
 
-    def label(self, images: Any, scores: Any = None, *, cache: bool = False) -> Any:
+    def predict_proba(
+        self, images: Any, scores: Any = None, *, axes: str | None = None, spacing: SpacingLike | None = None
+    ) -> Any:
+        """Calibrated probabilities (height x width x classes) for an image, or a list for a list."""
+        return for_each_stack(
+            lambda stack: label_stack(stack, True).probabilities,
+            self.model_,
+            images,
+            scores,
+            axes=axes,
+            spacing=spacing,
+        )
+
+    def label(
+        self,
+        images: Any,
+        scores: Any = None,
+        *,
+        cache: bool = False,
+        axes: str | None = None,
+        spacing: SpacingLike | None = None,
+    ) -> Any:
         """An image's `Labelling`: its labels, probabilities and uncertainty together.
 
         With `cache`, the backbone's features are kept on disk, for this or the next model to reuse.
         """
-        return for_each_image(partial(label_image, probabilities=True), self.model_, images, scores, cache)
+        task = partial(label_stack, probabilities=True)
+        return for_each_stack(task, self.model_, images, scores, cache, axes=axes, spacing=spacing)
 
-    def evaluate(self, images: Any, masks: Any = None, *, scores: Any = None) -> Evaluation:
+    def objects(
+        self,
+        images: Any,
+        scores: Any = None,
+        *,
+        min_size: int | None = None,
+        split_touching: bool = False,
+        axes: str | None = None,
+        spacing: SpacingLike | None = None,
+    ) -> Any:
+        """An image's `MeasuredObjects`: a number for each pixel's object, and a table with a row for each.
+
+        `min_size`, in pixels, replaces the sizes that were learned. `split_touching` parts round things.
+        """
+        from labelfield.pipeline.objects import label_objects
+
+        task = partial(label_objects, min_size=min_size, split_touching=split_touching)
+        return for_each_stack(task, self.model_, images, scores, axes=axes, spacing=spacing)
+
+    def evaluate(self, images: Any, masks: Any = None, *, scores: Any = None, **options: Any) -> Evaluation:
         """Accuracy, IoU and confusion on labelled images, given as for `fit`. Classes match by name."""
         from labelfield.annotations.loading import as_dataset
 
         with workers():
-            dataset = as_dataset(images, masks, classes=self.model_.classes)
+            dataset = as_dataset(images, masks, classes=self.model_.classes, **options)
             return evaluate_pixels(self.model_, with_scores(dataset, scores, len(self.classes_)))
 
-    def score(self, images: Any, masks: Any = None, *, scores: Any = None) -> float:
-        """The share of labelled pixels that get the right class."""
-        return self.evaluate(images, masks, scores=scores).accuracy
+    def score(self, images: Any, masks: Any = None, *, scores: Any = None, **options: Any) -> float:
+        """The fraction of labelled pixels that get the right class."""
+        return self.evaluate(images, masks, scores=scores, **options).accuracy
 
     def summary(self) -> str:
         """A few lines on what was learned, and how well it labels pixels that it was not trained on."""
@@ -107,11 +157,11 @@ class Segmenter(Estimator):
         if model.estimate is None:
             reason = "there are too few labels" if self.validate else "validation is off"
             return f"{lines[0]}\nNo held-out estimate: {reason}."
-        stages = {"without the CRF": model.estimate.unary, "with the CRF": model.estimate.final}
-        for stage, table in list(stages.items())[: 2 if model.crf else 1]:
+        stages = {"classifier alone": model.estimate.unary, "whole model": model.estimate.final}
+        for stage, table in stages.items():
             found = Agreement(table)
             lines.append(
-                f"Held out, {stage + ':':16} mean IoU {found.miou:.1%}, accuracy {found.accuracy:.1%}"
+                f"Held out, {stage + ':':17} mean IoU {found.miou:.1%}, accuracy {found.accuracy:.1%}"
             )
         return "\n".join(lines)
 
@@ -127,7 +177,9 @@ class Segmenter(Estimator):
         if self.objective is not None and settings.crf is not None:
             if self.objective not in OBJECTIVES:
                 raise InputError(f"no objective {self.objective!r}; choose from: {', '.join(OBJECTIVES)}")
-            settings = replace(settings, crf=replace(settings.crf, objective=OBJECTIVES[self.objective]))
+            inference = INFERENCE.get(self.objective, settings.crf.inference)
+            crf = replace(settings.crf, objective=OBJECTIVES[self.objective], inference=inference)
+            settings = replace(settings, crf=crf)
         if self.preset is None:
             features = self.features or ("filters" if has_scores else "pretrained")
             settings = replace(settings, extractor=GridSettings(os.fspath(features), self.fast))
@@ -139,7 +191,6 @@ class Segmenter(Estimator):
         return replace(
             settings,
             crf=settings.crf if self.crf else None,
-            decoder=settings.decoder if self.crf else SuperpixelDecoder(),
             unary=replace(settings.unary, contexts=(self.contexts,)) if self.contexts else settings.unary,
             mirror=settings.mirror and self.validate and not self.fast,
             folds=settings.folds if self.validate else 1,

@@ -4,7 +4,6 @@ import functools
 import hashlib
 import os
 import threading
-from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
@@ -12,8 +11,8 @@ import numpy as np
 
 from labelfield.errors import InputError, option
 from labelfield.features import networks
-from labelfield.features.cache import cached
-from labelfield.runtime.files import atomic, cache_folder
+from labelfield.features.cache import cached, read_entry, write_entry
+from labelfield.runtime.files import cache_folder
 from labelfield.runtime.records import stored_as
 
 PRETRAINED = "facebook/dinov2-small"
@@ -61,10 +60,13 @@ class Backbone:
         """Float32 maps (rows, columns, width) that span 8-bit `rgb`, from shallow layers to the last."""
 
         def compute() -> list[np.ndarray]:
-            return [_to_half(found) for found in self.load()(rgb)]
+            return [_to_bfloat16(found) for found in self.load()(rgb)]
 
         # Rounded either way, so that the cache never changes a result.
-        return [_from_half(half) for half in (cached(self.cache_key, rgb, compute) if cache else compute())]
+        return [
+            networks.from_bfloat16(half)
+            for half in (cached(self.cache_key, rgb, compute) if cache else compute())
+        ]
 
     def load(self) -> networks.Network:
         """The network with exactly these weights; `InputError` if they cannot be had."""
@@ -75,13 +77,10 @@ class Backbone:
 
     def _start(self) -> networks.Network:
         kept = cache_folder() / "backbones" / f"dinov2-{self.cache_key}.onnx"
-        if kept.exists():
-            return networks.dinov2(kept)
-        if (path := self._weights()).suffix != ".safetensors":
-            return networks.own_graph(path)
-        graph = networks.assemble_dinov2(path, self.graph)
-        with suppress(OSError), atomic(kept) as partial:
-            partial.write_bytes(graph)
+        if (graph := read_entry(kept)) is None:
+            if (path := self._weights()).suffix != ".safetensors":
+                return networks.own_graph(path)
+            write_entry(kept, graph := networks.assemble_dinov2(path, self.graph))
         return networks.dinov2(graph)
 
     def _weights(self) -> Path:
@@ -147,10 +146,6 @@ def _download() -> Path:
         ) from error
 
 
-def _to_half(values: np.ndarray) -> np.ndarray:
+def _to_bfloat16(values: np.ndarray) -> np.ndarray:
     """Round float32 to bfloat16, which keeps its range and converts far faster than float16."""
     return ((values.view(np.uint32) + np.uint32(0x8000)) >> 16).astype(np.uint16)
-
-
-def _from_half(halves: np.ndarray) -> np.ndarray:
-    return (halves.astype(np.uint32) << 16).view(np.float32)

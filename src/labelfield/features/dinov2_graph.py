@@ -5,6 +5,7 @@ Each layer norm's gain and centring are folded into the neighbouring matrices, a
 rotated, which spreads its few huge channels over all the others (Ashkboos et al., 2024, "QuaRot").
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -71,7 +72,8 @@ def assemble(weights: Mapping[str, np.ndarray], taps: Sequence[int], levels: int
         return weights[f"{layer}.weight"].T @ scaled, weights[f"{layer}.bias"] @ scaled
 
     graph = _Graph()
-    stream = _embed(graph, weights, into_stream)
+    side = math.isqrt(weights["embeddings.position_embeddings"].shape[1] - 1)
+    stream = _embed(graph, weights, into_stream, side)
     normal, outputs = graph.normalise(stream, width), []
     for depth in range(1, max(taps) + 1):
         at = f"encoder.layer.{depth - 1}."
@@ -92,10 +94,10 @@ def assemble(weights: Mapping[str, np.ndarray], taps: Sequence[int], levels: int
             outputs.append(graph.linear(normal, published, weights["layernorm.bias"], levels=0))
         elif depth in taps:
             outputs.append(normal)
-    return _serialise(graph, outputs)
+    return _serialise(graph, outputs, side)
 
 
-def _embed(graph: _Graph, weights: Mapping[str, np.ndarray], into_stream: np.ndarray) -> str:
+def _embed(graph: _Graph, weights: Mapping[str, np.ndarray], into_stream: np.ndarray, side: int) -> str:
     kernel = weights["embeddings.patch_embeddings.projection.weight"].transpose(2, 3, 1, 0)
     kernel = kernel / _PIXEL_SPREAD[:, None]
     bias = weights["embeddings.patch_embeddings.projection.bias"] - (_PIXEL_MEAN @ kernel).sum(axis=(0, 1))
@@ -104,7 +106,6 @@ def _embed(graph: _Graph, weights: Mapping[str, np.ndarray], into_stream: np.nda
     tokens = graph.linear(patches, matrix @ into_stream, bias @ into_stream, levels=0)
 
     positions = weights["embeddings.position_embeddings"][0] @ into_stream
-    side = round((len(positions) - 1) ** 0.5)
     by_row = graph.add("MatMul", "rows", positions[1:].reshape(side, -1))
     by_row = graph.add("Reshape", by_row, np.array([-1, side, len(bias)]))
     grid = graph.add("Reshape", graph.add("MatMul", "columns", by_row), np.array([1, -1, len(bias)]))
@@ -112,11 +113,11 @@ def _embed(graph: _Graph, weights: Mapping[str, np.ndarray], into_stream: np.nda
     return graph.add("Concat", class_token, graph.add("Add", tokens, grid), axis=1)
 
 
-def _serialise(graph: _Graph, outputs: Sequence[str]) -> bytes:
+def _serialise(graph: _Graph, outputs: Sequence[str], side: int) -> bytes:
     inputs = [
         helper.make_tensor_value_info("patches", TensorProto.UINT8, [1, "tokens", "pixels"]),
-        helper.make_tensor_value_info("rows", TensorProto.FLOAT, ["height", "side"]),
-        helper.make_tensor_value_info("columns", TensorProto.FLOAT, ["width", "side"]),
+        helper.make_tensor_value_info("rows", TensorProto.FLOAT, ["height", side]),
+        helper.make_tensor_value_info("columns", TensorProto.FLOAT, ["width", side]),
     ]
     tokens = [helper.make_tensor_value_info(output, TensorProto.FLOAT, None) for output in outputs]
     model = helper.make_model(

@@ -16,8 +16,8 @@ Network = Callable[[np.ndarray], list[np.ndarray]]
 """From 8-bit RGB pixels to float32 feature maps (rows, columns, width), shallow to deep."""
 
 DINOV2_PATCH = 14
-_POSITION_GRID = 37
 _GRAPH_VERSION = 2
+_STORED_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 
 
 @stored_as("dinov2_graph")
@@ -37,7 +37,6 @@ class GraphSettings:
 def assemble_dinov2(weights_path: Path, settings: GraphSettings) -> bytes:
     """The ONNX graph for a file of published weights."""
     from safetensors import SafetensorError
-    from safetensors.numpy import load_file
 
     from labelfield.features.dinov2_graph import assemble
 
@@ -46,19 +45,43 @@ def assemble_dinov2(weights_path: Path, settings: GraphSettings) -> bytes:
             f"the model needs version {settings.version} of the backbone's graph; upgrade labelfield"
         )
     try:
-        weights = load_file(weights_path)
+        weights = _read_weights(weights_path)
+        if "embeddings.register_tokens" in weights:
+            raise InputError(f"{weights_path}: DINOv2 with registers is not supported; export it to ONNX")
+        if (patch := weights["embeddings.patch_embeddings.projection.weight"].shape[-1]) != DINOV2_PATCH:
+            raise InputError(
+                f"{weights_path}: has patches of {patch} pixels, not {DINOV2_PATCH}; export it to ONNX"
+            )
         depth = sum(name.endswith("norm1.weight") for name in weights)
         return assemble(weights, [int(tap * depth) for tap in settings.taps], settings.weight_levels)
     except (SafetensorError, KeyError) as error:
         raise InputError(f"{weights_path}: not the weights of a DINOv2 model ({error})") from error
 
 
-def dinov2(graph: Path | bytes) -> Network:
+def _read_weights(path: Path) -> dict[str, np.ndarray]:
+    """As float32. NumPy has no bfloat16, which is the upper half of a float32."""
+    from safetensors import deserialize
+
+    weights = {}
+    for name, tensor in deserialize(path.read_bytes()):
+        if tensor["dtype"] not in _STORED_TYPES:
+            raise InputError(f"{path}: holds weights of type {tensor['dtype']}; save them as float32")
+        values = np.frombuffer(tensor["data"], _STORED_TYPES[tensor["dtype"]]).reshape(tensor["shape"])
+        weights[name] = from_bfloat16(values) if tensor["dtype"] == "BF16" else values.astype(np.float32)
+    return weights
+
+
+def from_bfloat16(halves: np.ndarray) -> np.ndarray:
+    return (halves.astype(np.uint32) << 16).view(np.float32)
+
+
+def dinov2(graph: bytes) -> Network:
     session = _session(graph)
+    side = session.get_inputs()[1].shape[1]  # Of the grid of position embeddings.
 
     def resampling(size: int) -> np.ndarray:
-        identity = np.eye(_POSITION_GRID, dtype=np.float32)
-        return cv2.resize(identity, (_POSITION_GRID, size), interpolation=cv2.INTER_CUBIC)
+        identity = np.eye(side, dtype=np.float32)
+        return cv2.resize(identity, (side, size), interpolation=cv2.INTER_CUBIC)
 
     def run(rgb: np.ndarray) -> list[np.ndarray]:
         rows, columns = rgb.shape[0] // DINOV2_PATCH, rgb.shape[1] // DINOV2_PATCH

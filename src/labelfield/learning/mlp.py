@@ -1,7 +1,7 @@
 """The one multilayer perceptron: local classifiers, the gate and the region classifiers are all this."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,16 @@ class MlpSettings:
     """The deviation of Gaussian noise added to the standardised inputs while training."""
     prescaled: int = 0
     """How many of the first inputs keep their scale, so that the prior favours the larger ones."""
+
+    def for_classes(self, count: int) -> "MlpSettings":
+        """These settings, which suit up to two dozen classes, grown to suit `count` of them."""
+        growth = max(count / 24, 1)
+        return replace(
+            self,
+            hidden=round(self.hidden * growth**0.5),
+            steps=round(self.steps * growth),
+            decay=self.decay / growth,
+        )
 
 
 @stored_as("mlp")

@@ -20,18 +20,19 @@ def sample_by_importance(
 
 
 def cover_classes(
-    counts: np.ndarray, costs: np.ndarray, budget: float, rng: np.random.Generator
+    counts: np.ndarray, costs: np.ndarray, budget: float, rng: np.random.Generator, at_random: int = 0
 ) -> np.ndarray:
     """The indices, in order, of items whose `costs` come to about `budget`.
 
-    Items are taken in turns, each time a random one that holds the class of which least has been taken.
+    The first `at_random` are any items. Each later one holds the class of which least has been taken.
     `counts` is (items, classes).
     """
     if costs.sum() <= budget:
         return np.arange(len(costs))
     order = rng.permutation(len(costs))
-    holds, free = counts[order] > 0, np.ones(len(order), bool)
-    taken, left = np.zeros(counts.shape[1]), holds.sum(axis=0)
+    holds, free = counts[order] > 0, np.arange(len(order)) >= at_random
+    taken, left = holds[~free].sum(axis=0), holds[free].sum(axis=0)
+    budget -= costs[order[~free]].sum()
     while (budget > 0 or not taken[left > 0].all()) and left.any():
         item = np.argmax(holds[:, np.where(left > 0, taken, np.inf).argmin()] & free)
         free[item], budget = False, budget - costs[order[item]]

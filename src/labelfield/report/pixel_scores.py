@@ -93,7 +93,7 @@ def _example(model: MixtureModel, sample: Sample, accuracy: float) -> Example:
         tile = _labelled_tile(model, sample)
         labels = labeller.label(tile.window).labels[tile.core_in_window]
         source, detail = ArraySource(source.read(tile.core)), tile.core
-    truth, picture = sample.read_mask(detail), thumbnail(source, model.scaling)
+    truth, picture = sample.read_mask(detail), thumbnail(source, labeller.scaling)
     wrong = (truth != labels) & (truth != UNLABELLED) & (labels != UNLABELLED)
 
     palette = np.zeros((256, 4), np.uint8)

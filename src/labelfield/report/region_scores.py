@@ -12,7 +12,6 @@ from labelfield.annotations.loading import as_dataset
 from labelfield.classes import Classes
 from labelfield.estimators.region_labeler import RegionLabeler
 from labelfield.images.opening import with_bands
-from labelfield.models.quadtree.field import unlearned_field
 from labelfield.models.quadtree.loss import (
     RegionEvaluation,
     classes_present,
@@ -79,9 +78,10 @@ def write(
     image_scores = level_scores(learned, right, tree).mean(axis=1)
 
     def example(index: int) -> Example:
+        source = with_bands(samples[index].image, model.bands)
         sample, picture = (
             samples[index],
-            thumbnail(with_bands(samples[index].image, model.bands), model.scaling),
+            thumbnail(source, model.scaling.for_image(source)),
         )
         rows = {
             "Truth": (truth[index], np.ones(len(tree), bool)),
@@ -126,7 +126,7 @@ def _label_by_each_method(model: QuadtreeModel, sample: Sample) -> tuple[np.ndar
     """An image's labels (method, N), and the classes that are present (N, C)."""
     tree, hierarchy = model.field.tree, model.field.hierarchy
     probabilities = model.probabilities(replace(sample, image=with_bands(sample.image, model.bands)))
-    equal = unlearned_field(tree, hierarchy, len(model.classifier_names))
+    equal = model.field.unlearned()
     evidence = equal.evidence(probabilities[None])
     alone = evidence.nodes[0].sum(axis=1).argmax(axis=1)
     present = classes_present(tree.rectangles(sample.image.shape), sample.boxes, hierarchy.class_count)

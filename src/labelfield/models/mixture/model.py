@@ -36,6 +36,8 @@ class MixtureModel:
     tile_margin: int
     score_count: int = 0
     """How many external models' scores it takes."""
+    min_object_sizes: tuple[int, ...] | None = None
+    """For each class, the fewest pixels that make an object."""
     estimate: Estimate | None = None
 
     labels_regions = labels_volumes = False
@@ -47,14 +49,14 @@ class MixtureModel:
 
     def prepare(self, sample: Sample, cache: bool = False) -> "MixtureLabeller":
         check_score_count(self.score_count, len(sample.external_scores))
-        self.scaling.check(sample.image)
         return MixtureLabeller(
             sample=sample,
             classes=self.classes,
             tile_side=self.tile_side,
             tile_margin=self.tile_margin,
             model=self,
-            scaling=self.scaling,
+            scaling=self.scaling.for_image(sample.image),
+            min_object_sizes=self.min_object_sizes,
             cache=cache,
         )
 

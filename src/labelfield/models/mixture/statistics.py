@@ -10,9 +10,13 @@ import numpy as np
 from labelfield.annotations.dataset import Dataset, Sample
 from labelfield.classes import UNLABELLED
 from labelfield.errors import InputError
+from labelfield.features.scaling import LabelledPixels, sample_pixels
 from labelfield.images.tiles import Tile, cut_tiles
+from labelfield.learning.sampling import cover_classes
 from labelfield.runtime.compiled import kernel
 from labelfield.runtime.tasks import map_tasks
+
+_SAMPLED_PATCHES, _SAMPLED_PIXELS = 16, 512
 
 
 class Patch(NamedTuple):
@@ -78,6 +82,24 @@ class LabelStatistics:
         covered = self.counts.sum() / sum(np.prod(patch.tile.core.shape) for patch in self.patches)
         return bool(covered < 0.25 and self.meetings < 0.25)
 
+    def covering(self, count: int) -> list[Patch]:
+        """About `count` patches, which between them hold every class."""
+        chosen = cover_classes(self.counts, np.ones(len(self.counts)), count, np.random.default_rng(0))
+        return [self.patches[index] for index in chosen]
+
+    def labelled_pixels(self) -> LabelledPixels:
+        """Samples of the pixels of some labelled tiles, and of each class in them."""
+        areas = self.counts.sum(axis=0)
+        tiles, *by_class = zip(
+            *map_tasks(partial(_sample_classes, len(areas)), self.covering(_SAMPLED_PATCHES)), strict=True
+        )
+        classes = list(map(np.concatenate, by_class))
+        commonest = classes[areas.argmax()]
+        background = commonest if 2 * areas.max() > areas.sum() and len(commonest) else None
+        return LabelledPixels(
+            [one for one in tiles if len(one)], [one for one in classes if len(one)], background
+        )
+
     def spread(self, count: int) -> Sequence[Patch]:
         """At most `count` patches, from all over the list."""
         return self.patches[:: -(-len(self.patches) // count)]
@@ -100,6 +122,15 @@ def count_labels_by_tile(dataset: Dataset, side: int, margin: int = 0) -> LabelS
     _, perimeters, meetings = tallies.sum(axis=0)
     kept = tuple(patches[index] for index in labelled)
     return LabelStatistics(kept, tallies[labelled, 0], perimeters, meetings.sum() / max(perimeters.sum(), 1))
+
+
+def _sample_classes(class_count: int, patch: Patch) -> list[np.ndarray]:
+    """Some of a patch's pixels (n, bands), then some of each class."""
+    pixels = patch.read_pixels()
+    mask, rows = patch.read_mask(pixels).ravel(), pixels.reshape(-1, pixels.shape[2])
+    places = (np.flatnonzero(mask == label) for label in range(class_count))
+    by_class = (rows[at[:: 1 + len(at) // _SAMPLED_PIXELS]].astype(np.float64) for at in places)
+    return [sample_pixels(pixels, patch.missing(pixels)), *by_class]
 
 
 def _tally(class_count: int, patch: Patch) -> np.ndarray:

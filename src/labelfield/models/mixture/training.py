@@ -17,10 +17,12 @@ from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.statistics import count_labels_by_tile
 from labelfield.models.mixture.training_set import TrainingSet
 from labelfield.models.mixture.unary.samples import draw_samples
+from labelfield.outputs.specks import min_object_sizes
 from labelfield.runtime.tasks import map_tasks
 
 _FIRST_TILE_SIDE = 1024
 """The labels are first counted in tiles of this side, before the extractor has chosen its own."""
+_MEASURED_PATCHES = 64
 
 
 def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Generator) -> MixtureModel:
@@ -30,7 +32,8 @@ def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
         raise InputError(
             f"only the class {dataset.classes.names[areas.argmax()]!r} is labelled; label at least two"
         )
-    scaling = Scaling.fit([sample.image for sample in dataset.samples], settings.rgb_bands)
+    images = [sample.image for sample in dataset.samples]
+    scaling = Scaling.fit(images, settings.rgb_bands, statistics.labelled_pixels())
 
     extractor = settings.extractor.fit(statistics, scaling, rng)
     longest = max(max(patch.sample.image.grid) for patch in statistics.patches)
@@ -39,7 +42,7 @@ def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
     data = TrainingSet.choose(statistics, extractor, scaling, settings.balance, settings.folds, rng)
     scribbled = data.statistics.is_scribbled
 
-    classifier = replace(settings.unary.classifier, prescaled=extractor.prescaled)
+    classifier = replace(settings.unary.classifier.for_classes(len(areas)), prescaled=extractor.prescaled)
     samples, overview = draw_samples(data, classifier, settings.mirror, rng)
     unaries = replace(settings.unary, classifier=classifier).fit(samples, overview, settings.folds, rng)
     del samples
@@ -56,6 +59,7 @@ def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
 
     decoders = settings.decoder.fit(held_out, marginals, scribbled, rng)
 
+    masks = (patch.sample.read_mask(patch.tile.core) for patch in statistics.covering(_MEASURED_PATCHES))
     # The gate must see as much of a scene as it was trained on.
     tile_side = extractor.tile_side if unary.gate is None else min(extractor.tile_side, 3 * longest // 2)
     return MixtureModel(
@@ -69,5 +73,6 @@ def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
         tile_side=tile_side,
         tile_margin=min(extractor.tile_margin, tile_side // 8),
         score_count=len(dataset.samples[0].external_scores),
+        min_object_sizes=min_object_sizes(masks, len(dataset.classes)),
         estimate=estimate(held_out, marginals, decoders),
     )

@@ -49,6 +49,10 @@ class QuadtreeField:
         stacked = weights.astype(np.float32).reshape(-1, *self.node_weights.shape[1:])
         return replace(self, node_weights=stacked[: self.tree.depth], edge_weights=stacked[self.tree.depth :])
 
+    def unlearned(self) -> "QuadtreeField":
+        """The paper's non-learning model: this field with every weight 1."""
+        return self.with_weights(np.ones_like(self.weights))
+
     def evidence(self, by_class: np.ndarray) -> Evidence:
         """From the classifiers' probabilities (B, N, K, C)."""
         by_label = self.hierarchy.label_probabilities(by_class)

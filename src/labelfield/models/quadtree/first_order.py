@@ -1,6 +1,5 @@
 """What the quadtree asks of first-order classifiers, and the bounded samples that they learn from."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -10,6 +9,7 @@ from labelfield.annotations.dataset import Dataset, Sample
 from labelfield.errors import InputError
 from labelfield.images.source import ImageSource
 from labelfield.learning.folds import deal_folds, too_rare_to_hold_out
+from labelfield.learning.sampling import cover_classes
 from labelfield.models.quadtree.external_scores import LEAST_SIDE, pool_external_scores
 from labelfield.regions.quadtree import Quadtree
 
@@ -54,17 +54,10 @@ def score_regions(
 
 
 def choose_images(data: Dataset, limit: int, rng: np.random.Generator) -> np.ndarray:
-    """The indices of at most `limit` images, in order: a random half, then the rarest classes' images."""
-    order = rng.permutation(len(data))
-    seen: defaultdict[int, int] = defaultdict(int)
-    ranks = np.full(len(data), -1)
-    for place, index in enumerate(order):
-        labels = {box.label for box in data.samples[index].boxes} or {-1}
-        if place >= limit // 2:
-            ranks[place] = min(seen[label] for label in labels)
-        for label in labels:
-            seen[label] += 1
-    return np.sort(order[np.argsort(ranks, kind="stable")[:limit]])
+    """The indices of about `limit` images, in order: a random half, then the rarest classes' images."""
+    held = _classes_held(data)
+    counts = np.column_stack([held, ~held.any(axis=1)])  # Images with no box are a class of their own.
+    return cover_classes(counts, np.ones(len(data)), limit, rng, at_random=limit // 2)
 
 
 def split_folds(data: Dataset, folds: int, rng: np.random.Generator) -> np.ndarray:

@@ -25,7 +25,9 @@ def top_down_cue(
     named = leaves == np.arange(1 + len(tagged))[:, None, None]
     odds = np.where(named, 1, np.append(1, np.where(tagged, elsewhere, untagged))[:, None, None])
     planes = (odds / odds.sum(axis=0)).astype(np.float32)
-    return ScoreSource(image.name, lambda window: planes[:, *window.slices], planes.shape, image, len(planes))
+    return ScoreSource(
+        image.name, lambda window: planes[:, *window.slices], planes.shape, image.grid, len(planes)
+    )
 
 
 def stretch(grid: np.ndarray, shape: tuple[int, ...], window: Window | None) -> np.ndarray:

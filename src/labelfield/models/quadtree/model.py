@@ -50,7 +50,7 @@ class QuadtreeModel:
 
     def probabilities(self, sample: Sample) -> np.ndarray:
         """(N, K, C) what each first-order classifier says of each region."""
-        self.scaling.check(sample.image)
+        sample = replace(sample, image=self.scaling.in_training_units(sample.image))
         check_score_count(self.score_count, len(sample.external_scores))
         for found in sample.external_scores:
             if found.shape[2] != len(self.classes):
@@ -78,8 +78,9 @@ class QuadtreeModel:
         tags = [self.classes.names[1 + index] for index in np.argsort(-by_class[0]) if tagged[index]]
         regions = Regions(levels, tags)
         if self.outliner is None:
+            scaling = self.scaling.for_image(sample.image)
             return PaintedRegions(
-                sample=sample, classes=self.classes, regions=regions, leaves=leaves, scaling=self.scaling
+                sample=sample, classes=self.classes, regions=regions, leaves=leaves, scaling=scaling
             )
         cue = top_down_cue(leaves, tagged, sample.image, *self.prior_odds)
         return replace(self.outliner.prepare(sample, cache), regions=regions, prior=cue)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from labelfield.learning.bundle import Solution, minimise_risk
+from labelfield.learning.folds import deal_folds
 from labelfield.models.quadtree.field import Evidence, QuadtreeField
 from labelfield.models.quadtree.loss import evaluate_labels, label_losses, true_labels
 from labelfield.runtime.progress import track
@@ -74,7 +75,7 @@ def learn_weights(
     """Choose λ on `validation`. Without one, hold out a third of `training`, then learn again from all."""
     fitting, checking = training, validation
     if checking is None:
-        held_out = rng.permutation(len(training.present)) % 3 == 0
+        held_out = deal_folds(3, rng.permutation(len(training.present))) == 0
         fitting, checking = training.select(~held_out), training.select(held_out)
 
     evidence, tried = field.evidence(checking.probabilities), settings.regularisations

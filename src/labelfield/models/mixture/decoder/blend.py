@@ -27,6 +27,8 @@ class BlendDecoder:
     colour_decay: float = 2
     floor: float = 1e-3
     """Added to probabilities before their log is taken."""
+    speck_classes: tuple[int, ...] = ()
+    """The classes that the labels show as lone pixels. A lone pixel of another class joins a neighbour."""
 
     reads_tokens = False
 
@@ -43,7 +45,8 @@ class BlendDecoder:
             labels[at] = scores.argmax(axis=1)
             if soft is not None:
                 soft[at] = softmax(scores)
-        specks, neighbours = map(tuple, _specks(labels, rows, columns))
+        mergeable = ~np.isin(labels[rows, columns], self.speck_classes)
+        specks, neighbours = map(tuple, lone_pixels(labels, rows[mergeable], columns[mergeable]))
         labels[specks] = labels[neighbours]
         if soft is not None:
             soft[specks] = soft[neighbours]
@@ -84,7 +87,7 @@ def _to_pixels(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 @kernel
-def _specks(labels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def lone_pixels(labels: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """(2, 2, n): the rows and columns of the lone pixels among these, then of a neighbour for each to copy.
 
     Each would count as an object. A pixel that touches its class at two corners is a thin line, and stays.

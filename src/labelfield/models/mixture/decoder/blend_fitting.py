@@ -11,11 +11,13 @@ from labelfield.learning.metrics import Agreement, confusion
 from labelfield.learning.mlp import Mlp, MlpSettings, average, fit_mlp
 from labelfield.learning.sampling import concatenate
 from labelfield.models.mixture.decoder.base import FittedDecoder, read_patch
-from labelfield.models.mixture.decoder.blend import BlendDecoder, contested
+from labelfield.models.mixture.decoder.blend import BlendDecoder, contested, lone_pixels
 from labelfield.models.mixture.held_out import HeldOut
 from labelfield.runtime.tasks import map_tasks
 
 _LEAST_PIXELS = 1000
+_LONE_FRACTION = 0.02
+"""Lone pixels are slips of the brush, unless they make up this fraction of their class."""
 _STRENGTHS = np.linspace(0, 1, 5, dtype=np.float32)
 
 
@@ -24,6 +26,8 @@ class _Pixels(NamedTuple):
     weights: np.ndarray
     halves: np.ndarray
     """Whether the pixel's fold is even or odd."""
+    lone: np.ndarray
+    """Whether the mask has it as a lone pixel."""
     scores: np.ndarray
     contested: np.ndarray
     inputs: np.ndarray
@@ -43,11 +47,11 @@ class BlendSettings:
     ) -> FittedDecoder:
         """Learn a correction on each half of the folds, and keep as much of it as helps the other half."""
         plain = BlendDecoder()
-        if scribbled or held_out[0].reader.folds.total == 1:
+        if scribbled:
             return FittedDecoder(plain)
         parts = map_tasks(lambda at: _gather(plain, held_out[at], marginals[at]), range(len(held_out)))
         pixels = concatenate(list(parts))
-        asked = pixels.contested
+        plain, asked = replace(plain, speck_classes=_speck_classes(pixels)), pixels.contested
         base, halves = pixels.scores[asked], pixels.halves[asked]
         if np.bincount(halves, minlength=2).min() < _LEAST_PIXELS:
             return FittedDecoder(plain)
@@ -77,12 +81,27 @@ class BlendSettings:
 
 
 def _gather(decoder: BlendDecoder, patch: HeldOut, marginals: np.ndarray) -> _Pixels:
-    given, _ = read_patch(patch, marginals, with_tokens=False)
+    given, mask = read_patch(patch, marginals, with_tokens=False)
     pixels = patch.pixels
     asked = contested(given)[pixels.rows, pixels.columns]
     scores = np.log(marginals[pixels.nodes] + np.float32(1e-20))
     scores[asked], inputs = decoder.blended(given, pixels.rows[asked], pixels.columns[asked])
-    return _Pixels(pixels.labels, pixels.weights, patch.folds[pixels.nodes] % 2, scores, asked, inputs)
+    lone = np.zeros(mask.shape, bool)
+    lone[tuple(lone_pixels(mask, pixels.rows, pixels.columns)[0])] = True
+    return _Pixels(
+        pixels.labels,
+        pixels.weights,
+        patch.folds[pixels.nodes] % 2,
+        lone[pixels.rows, pixels.columns],
+        scores,
+        asked,
+        inputs,
+    )
+
+
+def _speck_classes(pixels: _Pixels) -> tuple[int, ...]:
+    lone, areas = (np.bincount(pixels.labels, pixels.weights * chosen) for chosen in (pixels.lone, 1))
+    return tuple(np.flatnonzero(lone > _LONE_FRACTION * areas).tolist())
 
 
 def _scaled(mlp: Mlp, factor: np.float32) -> Mlp:
