@@ -34,8 +34,10 @@ def reading(path: Path | str) -> Iterator[None]:
     """Report whatever goes wrong in a decoder, which may raise anything, as a fault of the file."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError:
         raise
+    except MemoryError as error:
+        raise MemoryError(f"reading {path}") from error
     except Exception as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or truncated ({error})"
         raise InputError(f"{path}: cannot read the image: {cause}") from error

@@ -74,7 +74,9 @@ def _lacks_pages(tiff: tifffile.TiffFile) -> bool:
     series = tiff.series[0]
     if tiff.is_imagej:
         return series.size < (tiff.imagej_metadata or {}).get("images", 1) * series.keyframe.size
-    if series.kind not in ("generic", "uniform", "shaped"):
+    if series.kind == "shaped":
+        return series.size < math.prod((tiff.shaped_metadata or [{}])[0].get("shape", ()))
+    if series.kind not in ("generic", "uniform"):
         return False
     # The last page points to no other.
     tiff.filehandle.seek(tiff.pages.next_page_offset)
