@@ -187,6 +187,9 @@ def test_resume_goes_by_content_and_sees_sidecars(images, tmp_path):
     images[1].with_suffix(".pgw").write_text("2\n0\n0\n-2\n500\n400\n")
     images[2].touch()
     assert label_files(MODEL, images, out, outputs=outputs, resume=True).resumed == images[2:]
+    images[1].with_suffix(".pgw").unlink()
+    label_files(MODEL, images, out)
+    assert [path.name for path in out.glob("1.*")] == ["1.png"]
 
 
 @pytest.mark.parametrize("names", [("red", "green", "blue"), ("x", "y", "z")])

@@ -1,6 +1,7 @@
 """Objects, volumes and unfamiliar images, from files to files."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -14,11 +15,14 @@ from labelfield import Outputs, label_files
 from labelfield.annotations.dataset import Dataset, Sample
 from labelfield.classes import UNLABELLED
 from labelfield.images.opening import open_image
+from labelfield.outputs import canvas
+from labelfield.pipeline import checkpoints
 from labelfield.pipeline.each_image import for_each_stack
 from labelfield.pipeline.evaluation import evaluate_pixels
 from labelfield.pipeline.object_scores import ObjectScores, score_objects
 from labelfield.pipeline.objects import label_objects, measure_labelling
 from labelfield.pipeline.tiled import label_image
+from labelfield.runtime.progress import watching
 
 OBJECTS = Outputs(objects=True, areas=True, overlay=True)
 
@@ -160,3 +164,33 @@ def test_evaluation_scores_objects_where_the_labels_have_them(shape):
     assert [merged["objects"][name] for name in ("matched", "count_error", "merges")] == [2 / 3, 1 / 3, 1]
     assert plain == {name: value for name, value in merged.items() if name != "objects"}
     assert plain["accuracy"] == 1
+
+
+@pytest.mark.parametrize("labels_volumes", [False, True])
+def test_an_interrupted_volume_goes_on_where_it_stopped(tmp_path, out, monkeypatch, labels_volumes):
+    monkeypatch.setattr(canvas, "_MAX_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(checkpoints, "_SECONDS_BETWEEN", 0)
+    shape = (30 if labels_volumes else 2, 40, 40)
+    np.save(tmp_path / "a.npy", np.uint8(100 * blobs(shape, 0, 3) + 50 * blobs(shape, 1, 3)))
+    model, steps = NotBlack(labels_volumes=labels_volumes, finds_objects=True), []
+    outputs = Outputs(objects=True, probabilities=True, rank=True)
+
+    def run(folder, stop_at=None, resume=True):
+        def watch(stage, done, total):
+            steps.append(total)
+            if (stage, done) == ("Labelling tiles", stop_at):
+                raise KeyboardInterrupt
+
+        with watching(watch), suppress(KeyboardInterrupt):
+            label_files(model, tmp_path / "a.npy", folder, outputs=outputs, axes="ZYX", resume=resume)
+        return {path.name: path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
+
+    whole = run(tmp_path / "whole")
+    run(out, 3)
+    run(out, 2)
+    steps.clear()
+    assert run(out) == whole
+    assert max(steps) == 8 - 3 - 2
+    run(out, 3, resume=False)
+    assert run(out, resume=False) == whole
+    assert max(steps) == 8

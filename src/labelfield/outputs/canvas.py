@@ -18,12 +18,16 @@ _SHORT_ROW_BYTES = 8192
 
 
 class NpyFile:
-    """A .npy file of zeros whose last two axes are height and width, filled a window at a time."""
+    """A .npy file of zeros whose last two axes are height and width, filled a window at a time.
+
+    A file that is already there keeps its values, so that an interrupted run can go on.
+    """
 
     def __init__(self, path: Path, shape: tuple[int, ...], dtype: DTypeLike) -> None:
         self._path, self._dtype = path, np.dtype(dtype)
         self._height, self._width = shape[-2:]
-        with path.open("wb") as stream:
+        path.touch()
+        with path.open("r+b") as stream:
             header = {"descr": dtype_to_descr(self._dtype), "fortran_order": False, "shape": shape}
             write_array_header_1_0(stream, header)
             self._start = stream.tell()

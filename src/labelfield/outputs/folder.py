@@ -14,14 +14,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from labelfield.errors import InputError
+from labelfield.images.names import suffix_of
 from labelfield.outputs.digests import digest, digest_of
+from labelfield.outputs.rasters import RASTER_SUFFIXES
 from labelfield.outputs.request import CLASS_LIST, VALUE_LIST
 from labelfield.runtime.files import writing
 
-JOURNAL, _LOCK, _STAGING = ".labelfield.jsonl", ".labelfield.lock", ".partial-"
+JOURNAL, CHECKPOINT = ".labelfield.jsonl", "checkpoint.npz"
+_LOCK, _STAGING = ".labelfield.lock", ".partial-"
 _ELSEWHERE = "choose another output folder"
 
 
@@ -139,20 +142,29 @@ class OutputFolder:
         return [*results, *lists]
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
-        """Make the run's staging folder for the length of the block, and clear those of killed runs."""
-        with ExitStack() as stack:
-            try:
-                self.path.mkdir(parents=True, exist_ok=True)
-                with FileLock(self.path / _LOCK):
-                    self._clear_abandoned()
-                    self.staging.mkdir()
-                    stack.callback(shutil.rmtree, self.staging, ignore_errors=True)
-                    # The system lets go of a lock when its process dies, which tells that the run is over.
-                    stack.enter_context(FileLock(self.staging / _LOCK))
-            except OSError as error:
-                raise InputError(f"{self.path}: cannot write there: {error.strerror}") from error
-            yield
+    def writing(self, resume: bool = False) -> Iterator[None]:
+        """Make the run's staging folder for the length of the block, and clear those of stopped runs.
+
+        An interrupted run leaves its staging folder only if a folder in that holds a `CHECKPOINT`. With
+        `resume`, such folders are taken over.
+        """
+        is_finished = False
+        try:
+            with ExitStack() as stack:
+                try:
+                    self.path.mkdir(parents=True, exist_ok=True)
+                    with FileLock(self.path / _LOCK):
+                        self.staging.mkdir()
+                        # The system lets go of a lock when its process dies, which tells that a run is over.
+                        stack.enter_context(FileLock(self.staging / _LOCK))
+                        self._clear_stopped(resume)
+                except OSError as error:
+                    raise InputError(f"{self.path}: cannot write there: {error.strerror}") from error
+                yield
+                is_finished = True
+        finally:
+            if is_finished or not _checkpointed(self.staging):
+                shutil.rmtree(self.staging, ignore_errors=True)
 
     def commit(self, entries: Sequence[Entry], later: Collection[str] = ()) -> None:
         """Move staged files into place, all or none. The run will write to the places `later` too."""
@@ -162,7 +174,9 @@ class OutputFolder:
                 for place in entry.files:
                     if obstacle := self.obstacle(place, entry.image, entry.content):
                         raise InputError(obstacle)
-            for place in self.of_other_classes({*later, *(place for e in entries for place in e.files)}):
+            renamed = [place for entry in entries for place in self._renamed(entry)]
+            replaced = {*later, *renamed, *(place for entry in entries for place in entry.files)}
+            for place in {*renamed, *self.of_other_classes(replaced)}:
                 _remove(self.path / place)
             if not (self.path / self._class_list.place).exists():
                 entries = [self._staged_class_list(), *entries]
@@ -212,12 +226,33 @@ class OutputFolder:
             path.write_bytes(text.encode("utf-8-sig" if place == VALUE_LIST else "utf-8"))
         return Entry(CLASS_LIST, staging.digests(), {}, content=digest_of(self._class_list))
 
-    def _clear_abandoned(self) -> None:
-        for staging in filter(Path.is_dir, self.path.glob(_STAGING + "*")):
-            with suppress(Timeout, OSError):
-                with FileLock(staging / _LOCK, timeout=0):
-                    pass
-                shutil.rmtree(staging)
+    def _clear_stopped(self, resume: bool) -> None:
+        for staging in filter(Path.is_dir, self.path.absolute().glob(_STAGING + "*")):
+            if staging != self.staging and not _is_running(staging):
+                with suppress(OSError):
+                    for scratch in _checkpointed(staging) if resume else ():
+                        scratch.rename(self.staging / scratch.name)
+                shutil.rmtree(staging, ignore_errors=True)
+
+    def _renamed(self, entry: Entry) -> Iterator[str]:
+        """The places of the image's earlier rasters that the entry replaces under another suffix."""
+        for place in entry.files:
+            if (suffix := suffix_of(Path(place))) in RASTER_SUFFIXES:
+                for other in (place.removesuffix(suffix) + own for own in RASTER_SUFFIXES if own != suffix):
+                    if self.holds(other) and not self.obstacle(other, entry.image, entry.content):
+                        yield other
+
+
+def _is_running(staging: Path) -> bool:
+    try:
+        with FileLock(staging / _LOCK, timeout=0):
+            return False
+    except OSError:  # Which includes the timeout.
+        return True
+
+
+def _checkpointed(staging: Path) -> list[Path]:
+    return [checkpoint.parent for checkpoint in staging.glob(f"*/{CHECKPOINT}")]
 
 
 def _is_hidden(place: str) -> bool:

@@ -50,7 +50,7 @@ def write_geopackage(path: Path, outlines: Outlines, classes: Classes, image: Im
         with fiona.open(path, "w", "GPKG", schema, crs_wkt=wkt, layer="objects") as layer:
             layer.writerecords(_features(outlines, classes, image, place, always_multi=True))
     except (fiona.errors.FionaError, fiona._err.CPLE_BaseError, RuntimeError) as error:
-        raise OSError(str(error)) from error
+        raise OSError("GDAL failed to write the GeoPackage; is the disk full?") from error
 
 
 def _features(

@@ -93,7 +93,7 @@ def label_files(
     earlier = finished_entries(folder, jobs) if resume else {}
     waiting = [job for job in jobs if job not in earlier]
     refuse_overwriting(folder, writer, waiting)
-    with folder.writing():
+    with folder.writing(resume):
         entries = earlier | _label(folder, writer, waiting, failures)
         done = {job.given: entries[job] for job in jobs if job in entries}
         if done:

@@ -2,10 +2,10 @@
 
 import json
 import os
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from labelfield.errors import InputError
@@ -17,13 +17,13 @@ from labelfield.images.source import ImageSource, Stack
 from labelfield.images.spacing import Spacing
 from labelfield.models.labelling import Model
 from labelfield.outputs.digests import digest, digest_of
-from labelfield.outputs.folder import Entry, Staging
+from labelfield.outputs.folder import CHECKPOINT, Entry, Staging
 from labelfield.outputs.overlay import OverlaySource
 from labelfield.outputs.palette import MaskCoding, class_colours
 from labelfield.outputs.rasters import raster_suffix, write_raster
 from labelfield.outputs.request import Outputs
 from labelfield.pipeline.object_outputs import ObjectWriter
-from labelfield.pipeline.painting import Painting, converted, paint
+from labelfield.pipeline.painting import PROBABILITIES, Painting, converted, paint
 from labelfield.pipeline.stacks import PreparedStack, prepare_stack
 
 
@@ -83,16 +83,17 @@ class ImageWriter:
         if (regions := prepared.labellers[0].regions) is not None:
             with files.writing("regions") as path:
                 path.write_text(json.dumps(regions._asdict()), "utf-8")
-        with (
-            files.writing("probabilities" if self.outputs.probabilities else "mask") as path,
-            TemporaryDirectory(dir=self.staging, ignore_cleanup_errors=True) as scratch,
-        ):
-            painting = paint(
-                prepared, self.outputs, Path(scratch), path if self.outputs.probabilities else None
-            )
+        scratch = self.staging / digest_of(job.key, content)
+        with files.writing("probabilities" if self.outputs.probabilities else "mask") as path:
+            scratch.mkdir(exist_ok=True)
+            painting = paint(prepared, self.outputs, scratch)
+            if self.outputs.probabilities:
+                (scratch / CHECKPOINT).unlink(missing_ok=True)
+                (scratch / PROBABILITIES).replace(path)
             objects = ObjectWriter(self.model, self.outputs, prepared, painting, files)
-            areas, numbers = objects.write(Path(scratch), self._path_from_polygons(job))
+            areas, numbers = objects.write(scratch, self._path_from_polygons(job))
             self._write_rasters(prepared, painting, numbers, files)
+        shutil.rmtree(scratch, ignore_errors=True)
         facts = {"areas": areas, "uncertainty": painting.mean_uncertainty, "novelty": painting.novelty}
         return Entry(job.key, files.digests(), facts, str(job.image.resolve()), content)
 

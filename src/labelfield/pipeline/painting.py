@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,11 @@ from labelfield.images.tiles import Window
 from labelfield.images.views import Converted
 from labelfield.outputs.canvas import Canvas, NpyFile
 from labelfield.outputs.request import Outputs
+from labelfield.pipeline.checkpoints import Checkpoints
 from labelfield.pipeline.stacks import PreparedStack
-from labelfield.pipeline.tiled import Tiling
+from labelfield.pipeline.tiled import Part, Tiling
+
+PROBABILITIES = "probabilities.npy"
 
 _CERTAIN = np.iinfo(np.uint16).max
 
@@ -33,57 +37,76 @@ class Painting:
     novelty: float | None
 
 
-def paint(
-    prepared: PreparedStack, outputs: Outputs, scratch: Path, probabilities: Path | None = None
-) -> Painting:
-    """Label a stack. Large rasters go in the folder `scratch`, and the `probabilities` in a .npy file."""
-    stack, first = prepared.stack, prepared.labellers[0]
-    grid, class_count = stack.slices[0].grid, len(first.classes)
-    kinds = {
-        "labels": (True, np.uint8),
-        "numbers": (first.finds_objects and outputs.needs_objects, np.uint32),
-        "confidence": (outputs.objects, np.uint16),
-        "uncertainty": (outputs.uncertainty, np.uint8),
-    }
-    canvases = {
-        name: Canvas(scratch / f"{name}.npy", (len(stack.slices), *grid), dtype)
-        for name, (wanted, dtype) in kinds.items()
-        if wanted
-    }
-    file = probabilities and NpyFile(probabilities, (*stack.shape, class_count, *grid), np.float32)
-    is_doubted = outputs.uncertainty or outputs.rank
-    tiling = Tiling(prepared.labellers, bool(file) or is_doubted or outputs.objects)
-    total_doubt, measured = 0.0, 0
-    for image_index, window, part in tiling:
-        index = image_index * len(stack.slices) // len(prepared.labellers)
-        canvases["labels"].paste(index, window, part.labels)
-        if "numbers" in canvases:
-            assert part.objects is not None
-            canvases["numbers"].paste(index, window, part.objects)
-        if part.probabilities is None:
-            continue
-        if file:
-            _paste_probabilities(file, index, window, part.probabilities)
-        if outputs.objects:
-            canvases["confidence"].paste(
-                index, window, np.rint(_CERTAIN * part.confidence()).astype(np.uint16)
-            )
-        if is_doubted:
-            doubt = part.uncertainty()
-            total_doubt += float(doubt.sum(dtype=np.float64))
-            measured += int(np.count_nonzero(part.labels != UNLABELLED))
-        if outputs.uncertainty:
-            canvases["uncertainty"].paste(index, window, np.rint(255 * doubt).astype(np.uint8))
+def paint(prepared: PreparedStack, outputs: Outputs, scratch: Path) -> Painting:
+    """Label a stack, or finish what an interrupted run began in the folder `scratch`.
 
-    rasters = {name: Stack(canvas.slices(), stack.axes, stack.shape) for name, canvas in canvases.items()}
+    Large rasters are kept there, and so are the probabilities, as `PROBABILITIES`, if they are wanted.
+    """
+    rasters, checkpoints = _Rasters(prepared, outputs, scratch), Checkpoints(scratch)
+    is_soft = outputs.probabilities or outputs.uncertainty or outputs.rank or outputs.objects
+    tiling = Tiling(prepared.labellers, is_soft)
+    if state := checkpoints.load():
+        tiling.restore(state)
+        rasters.doubt_sums = state["doubt sums"]
+    for parts in tiling.by_tile():
+        for part in parts:
+            rasters.paste(part)
+        if rasters.are_on_disk:
+            checkpoints.save_if_due(lambda: tiling.state() | {"doubt sums": rasters.doubt_sums})
+
+    stacks, (total_doubt, measured) = rasters.stacks(), rasters.doubt_sums.tolist()
     return Painting(
-        rasters["labels"],
-        converted(rasters["numbers"], tiling.joined().take) if "numbers" in rasters else None,
-        converted(rasters["confidence"], lambda stored: stored / _CERTAIN) if outputs.objects else None,
-        rasters.get("uncertainty"),
+        stacks["labels"],
+        converted(stacks["numbers"], tiling.joined().take) if "numbers" in stacks else None,
+        converted(stacks["confidence"], lambda stored: stored / _CERTAIN) if outputs.objects else None,
+        stacks.get("uncertainty"),
         total_doubt / max(measured, 1),
         tiling.novelty(),
     )
+
+
+class _Rasters:
+    def __init__(self, prepared: PreparedStack, outputs: Outputs, scratch: Path) -> None:
+        self._stack, self._outputs, first = prepared.stack, outputs, prepared.labellers[0]
+        self._slices_per_image = len(self._stack.slices) // len(prepared.labellers)
+        grid = self._stack.slices[0].grid
+        kinds = {
+            "labels": (True, np.uint8),
+            "numbers": (first.finds_objects and outputs.needs_objects, np.uint32),
+            "confidence": (outputs.objects, np.uint16),
+            "uncertainty": (outputs.uncertainty, np.uint8),
+        }
+        self._canvases = {
+            name: Canvas(scratch / f"{name}.npy", (len(self._stack.slices), *grid), dtype)
+            for name, (wanted, dtype) in kinds.items()
+            if wanted
+        }
+        self.are_on_disk = all((scratch / f"{name}.npy").exists() for name in self._canvases)
+        if outputs.probabilities:
+            shape = (*self._stack.shape, len(first.classes), *grid)
+            self._probabilities = NpyFile(scratch / PROBABILITIES, shape, np.float32)
+        self.doubt_sums = np.zeros(2)
+        """The total uncertainty, and the number of measured pixels."""
+
+    def paste(self, part: Part) -> None:
+        (image_index, window, labelling), outputs = part, self._outputs
+        index = image_index * self._slices_per_image
+        values: dict[str, Any] = {"labels": labelling.labels, "numbers": labelling.objects}
+        if outputs.objects:
+            values["confidence"] = np.rint(_CERTAIN * labelling.confidence()).astype(np.uint16)
+        if outputs.uncertainty or outputs.rank:
+            doubt = labelling.uncertainty()
+            self.doubt_sums += (doubt.sum(dtype=np.float64), np.count_nonzero(labelling.labels != UNLABELLED))
+            values["uncertainty"] = np.rint(255 * doubt).astype(np.uint8)
+        for name, canvas in self._canvases.items():
+            canvas.paste(index, window, values[name])
+        if outputs.probabilities:
+            assert labelling.probabilities is not None
+            _paste_probabilities(self._probabilities, index, window, labelling.probabilities)
+
+    def stacks(self) -> dict[str, Stack]:
+        axes, shape = self._stack.axes, self._stack.shape
+        return {name: Stack(canvas.slices(), axes, shape) for name, canvas in self._canvases.items()}
 
 
 def converted(stack: Stack, convert: Callable[[np.ndarray], np.ndarray]) -> Stack:

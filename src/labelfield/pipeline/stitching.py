@@ -12,6 +12,7 @@ import numpy as np
 from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Tile, Window
 from labelfield.outputs.runs import Runs
+from labelfield.pipeline.checkpoints import State, restored, stored
 
 
 def overlaps(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -47,6 +48,18 @@ class Stitcher:
     def joined(self) -> np.ndarray:
         """For each number that `add` gave, the number of its whole object. 0 stays 0."""
         return _components(np.hstack(self._links), self._count)
+
+    def state(self) -> State:
+        return {"count": np.array(self._count), "links": np.hstack(self._links)} | stored(
+            "cuts", self._waiting
+        )
+
+    def restore(self, state: State) -> None:
+        self._count, self._links = int(state["count"]), [state["links"]]
+        cuts = restored("cuts", state, len(Runs._fields))
+        self._waiting = {
+            face: Runs(tuple(grid.tolist()), starts, values) for face, (grid, starts, values) in cuts
+        }
 
     def _around(self, tile: Tile, numbers: np.ndarray, axis: int, cut: int) -> tuple[Window, Runs]:
         """One face of a tile's core, and the numbers in the margins on both sides of it."""

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import product
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ import numpy as np
 from labelfield.classes import UNLABELLED
 from labelfield.images.tiles import Tile, Window, cut_tiles
 from labelfield.models.labelling import Labeller, Labelling
+from labelfield.pipeline.checkpoints import State, restored, stored
 from labelfield.pipeline.stitching import Stitcher
 from labelfield.runtime.tasks import map_tasks
 
@@ -42,23 +43,23 @@ class _Band(NamedTuple):
     weights: np.ndarray
 
 
-class _Fade:
-    """The sum of what several tiles say of one window. Each pixel's object comes from one of them alone."""
+class _Fade(NamedTuple):
+    """The sum of what some tiles say of one window. Each pixel's object comes from one of them alone."""
 
-    def __init__(self) -> None:
-        self.tile_count = 0
-        self._probabilities: Any = 0
-        self._objects: Any = 0
+    tile_count: Any = 0
+    probabilities: Any = 0
+    objects: Any = 0
 
-    def add(self, part: Labelling, weights: np.ndarray) -> None:
-        self.tile_count += 1
-        self._probabilities += part.probabilities * weights[..., None]
-        self._objects = None if part.objects is None else self._objects + part.objects
+    def plus(self, part: Labelling, weights: np.ndarray) -> "_Fade":
+        probabilities = self.probabilities + part.probabilities * weights[..., None]
+        return _Fade(
+            self.tile_count + 1, probabilities, 0 if part.objects is None else self.objects + part.objects
+        )
 
-    def labelling(self, missing: np.ndarray) -> Labelling:
-        labels = self._probabilities.argmax(axis=-1).astype(np.uint8)
-        labels[missing] = UNLABELLED
-        return Labelling(labels, self._probabilities, self._objects)
+    def labelling(self, last: Labelling) -> Labelling:
+        labels = self.probabilities.argmax(axis=-1).astype(np.uint8)
+        labels[last.labels == UNLABELLED] = UNLABELLED
+        return Labelling(labels, self.probabilities, None if last.objects is None else self.objects)
 
 
 class Tiling:
@@ -66,7 +67,7 @@ class Tiling:
 
     def __init__(self, labellers: Sequence[Labeller], probabilities: bool = False) -> None:
         first = labellers[0]
-        self._labellers, self._probabilities, self._grid = labellers, probabilities, first.sample.image.grid
+        self._labellers, self._grid = labellers, first.sample.image.grid
         sides, margins = (
             np.broadcast_to(length, len(self._grid)).tolist()
             for length in (first.tile_side, first.tile_margin)
@@ -75,26 +76,42 @@ class Tiling:
         self._reaches = _fade_reaches(self._grid, sides, margins, len(first.classes))
         self._stitcher = Stitcher(self._grid, margins)
         self._waiting: dict[Window, _Fade] = {}
-        self._novelties: list[tuple[float, int]] = []
+        self._is_soft, self._done, self._novelty_sums = probabilities or any(self._reaches), 0, np.zeros(2)
 
     def __len__(self) -> int:
         """The number of tiles."""
         return len(self._tiles)
 
     def __iter__(self) -> Iterator[Part]:
-        task = partial(_label_tile, self._labellers, self._probabilities or any(self._reaches))
-        results = map_tasks(task, self._tiles, "Labelling tiles" if len(self) > 1 else None, portable=True)
-        for labelling, (index, tile) in zip(results, self._tiles, strict=True):
+        return chain.from_iterable(self.by_tile())
+
+    def by_tile(self) -> Iterator[list[Part]]:
+        """For each tile that is left, the parts that it completes."""
+        task, left = partial(_label_tile, self._labellers, self._is_soft), self._tiles[self._done :]
+        results = map_tasks(task, left, "Labelling tiles" if len(self) > 1 else None, portable=True)
+        for labelling, (index, tile) in zip(results, left, strict=True):
             if labelling.novelty is not None:
-                measured = int(np.count_nonzero(labelling.labels[tile.core_in_window] != UNLABELLED))
-                self._novelties.append((labelling.novelty, measured))
-            for window, part in self._parts(tile, labelling):
-                yield Part(index, window, part)
+                measured = np.count_nonzero(labelling.labels[tile.core_in_window] != UNLABELLED)
+                self._novelty_sums += (labelling.novelty * measured, measured)
+            self._done += 1
+            yield [Part(index, window, part) for window, part in self._parts(tile, labelling)]
+
+    def state(self) -> State:
+        """Between two tiles: all that `restore` needs to go on from there."""
+        own = {"tiles done": np.array(self._done), "novelty sums": self._novelty_sums}
+        return own | stored("fades", self._waiting) | self._stitcher.state()
+
+    def restore(self, state: State) -> None:
+        self._done, self._novelty_sums = int(state["tiles done"]), state["novelty sums"]
+        self._waiting = {
+            window: _Fade(*fade) for window, fade in restored("fades", state, len(_Fade._fields))
+        }
+        self._stitcher.restore(state)
 
     def novelty(self) -> float | None:
         """Once all the parts have come: the tiles' mean novelty, weighted by their measured pixels."""
-        area = sum(pixels for _, pixels in self._novelties)
-        return float(sum(novelty * pixels for novelty, pixels in self._novelties) / area) if area else None
+        total, area = self._novelty_sums.tolist()
+        return total / area if area else None
 
     def joined(self) -> np.ndarray:
         """Once all the parts have come: for each number in their objects, that of the whole object."""
@@ -113,10 +130,11 @@ class Tiling:
             if tile_count == 1:
                 yield window, part
                 continue
-            fade = self._waiting.setdefault(window, _Fade())
-            fade.add(part, reduce(np.multiply.outer, weights))
+            fade = self._waiting.pop(window, _Fade()).plus(part, reduce(np.multiply.outer, weights))
             if fade.tile_count == tile_count:
-                yield window, self._waiting.pop(window).labelling(part.labels == UNLABELLED)
+                yield window, fade.labelling(part)
+            else:
+                self._waiting[window] = fade
 
 
 def label_image(labeller: Labeller, probabilities: bool = False) -> Labelling:
