@@ -3,10 +3,11 @@
 import os
 from functools import partial
 
+import numpy as np
 import pytest
 import tifffile
 from PIL import Image
-from stand_in import BrightestBand, blotches, process_id
+from stand_in import BrightestBand, NotBlack, blobs, blotches, process_id
 
 from labelfield import Outputs, Segmenter, label_files, workers
 from labelfield.runtime.tasks import map_tasks
@@ -83,3 +84,26 @@ def test_a_real_model_trains_and_predicts_as_it_does_locally(cluster, tmp_path):
     local = train_and_predict(tmp_path / "local")
     with workers(scheduler=cluster.scheduler_address):
         assert train_and_predict(tmp_path / "remote") == local
+
+
+def test_a_volume_and_its_objects_equal_the_local_run(cluster, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.uint8(blobs((30, 40, 50))), imagej=True, metadata={"axes": "ZYX"})
+    model, outputs = NotBlack(labels_volumes=True, finds_objects=True), Outputs(objects=True, areas=True)
+    label_files(model, tmp_path / "a.tif", tmp_path / "local", outputs=outputs)
+    with workers(scheduler=cluster.scheduler_address):
+        label_files(model, tmp_path / "a.tif", tmp_path / "remote", outputs=outputs)
+    assert contents(tmp_path / "remote") == contents(tmp_path / "local")
+    assert (tmp_path / "remote/objects.csv").exists()
+
+
+def test_a_lost_scheduler_is_one_error():
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp", **local) as doomed,
+        workers(scheduler=doomed.scheduler_address),
+    ):
+        results = map_tasks(process_id, range(100), portable=True)
+        next(results)
+        doomed.close()
+        with pytest.raises(ConnectionError, match="scheduler was lost"):
+            list(results)
