@@ -11,7 +11,7 @@ LEAST_SIDE = 64
 """Scores are first averaged to about this many cells a side, so that one stray pixel makes no peak."""
 
 
-def pool_external_scores(scores: ImageSource, tree: Quadtree, least_side: int) -> np.ndarray:
+def pool_external_scores(scores: ImageSource, tree: Quadtree, least_side: int = LEAST_SIDE) -> np.ndarray:
     """(N, 2, C) from probabilities whose bands are the background, then the classes."""
     side = int(tree.sides[-1] * -(-least_side // tree.sides[-1]))
     cells = overview(scores, (side, side), lambda probabilities: probabilities[..., 1:])
