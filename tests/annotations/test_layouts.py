@@ -123,7 +123,7 @@ def test_pages_are_channels_or_slices_as_told(tmp_path):
     assert load_dataset(tmp_path, axes="CYX").samples[0].image.shape[2] == 5
     masks = np.stack([MASK * 0 + 255, MASK, 1 - MASK, MASK, MASK])
     tifffile.imwrite(tmp_path / "masks/a.tif", masks)
-    samples = load_dataset(tmp_path, axes="ZYX").samples
+    samples = load_dataset(tmp_path, axes="ZYX").planes().samples
     assert [sample.stem for sample in samples] == ["a_2", "a_3", "a_4", "a_5"]
     np.testing.assert_array_equal([sample.read_mask() for sample in samples], masks[1:])
     np.testing.assert_array_equal(samples[1].image.read()[..., 0], pages[2])

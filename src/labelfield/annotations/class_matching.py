@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from labelfield.annotations.dataset import Dataset, MaskReader, Sample
+from labelfield.annotations.dataset import Dataset, MaskReader, Sample, read_labelled
 from labelfield.annotations.diagnostics import some
 from labelfield.annotations.options import parse_value, spell_value
 from labelfield.classes import UNLABELLED, Classes
@@ -67,13 +67,9 @@ def _renumber(sample: Sample, table: np.ndarray) -> Sample:
         box._replace(label=int(table[box.label])) for box in sample.boxes if table[box.label] != UNLABELLED
     )
     mask = sample.mask and partial(_read_renumbered, sample.mask, table)
-    objects = mask and sample.objects and partial(_read_kept, sample.objects, mask)
+    objects = mask and sample.objects and partial(read_labelled, sample.objects, mask)
     return replace(sample, boxes=boxes, mask=mask, objects=objects)
 
 
 def _read_renumbered(mask: MaskReader, table: np.ndarray, window: Window | None) -> np.ndarray:
     return table.take(mask(window))
-
-
-def _read_kept(objects: MaskReader, mask: MaskReader, window: Window | None) -> np.ndarray:
-    return objects(window) * (mask(window) != UNLABELLED)

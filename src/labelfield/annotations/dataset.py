@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from labelfield.classes import Classes
-from labelfield.images.source import DerivedSource, ImageSource
+from labelfield.classes import UNLABELLED, Classes
+from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Window
 
+Item = TypeVar("Item")
 Kind = Literal["masks", "objects", "boxes"]
 
 MaskReader = Callable[[Window | None], np.ndarray]
@@ -18,6 +19,7 @@ MaskReader = Callable[[Window | None], np.ndarray]
 
 BLOCK_SIDE = 512
 """How finely the readers record where a large image is labelled."""
+MAX_UNLABELLED, _UNLABELLED_SLICES = 64, 8
 
 
 class Box(NamedTuple):
@@ -76,13 +78,13 @@ class Sample:
         return [self._plane(z, tuple(windows_at[z])) for z in sorted(windows_at)]
 
     def _plane(self, z: int, labelled: tuple[Window, ...]) -> "Sample":
-        image = _Plane(self.image, z)
+        image = self.image.plane(z)
         return Sample(
             f"{self.stem}_{z + 1}",
             image,
             self.mask and partial(_read_plane, self.mask, z, image.bounds),
             labelled=None if image.bounds in labelled else labelled,
-            external_scores=tuple(_Plane(scores, z) for scores in self.external_scores),
+            external_scores=tuple(scores.plane(z) for scores in self.external_scores),
             objects=self.objects and partial(_read_plane, self.objects, z, image.bounds),
         )
 
@@ -104,23 +106,36 @@ class Dataset:
     """What was decided from the files, each with the option that overrides it."""
     skipped: tuple[str, ...] = ()
     """What was left out, and why."""
+    unlabelled: tuple[ImageSource, ...] = ()
+    """Some of the split's images that have no labels, with the same bands and axes as the others."""
 
     def __len__(self) -> int:
         return len(self.samples)
 
     def planes(self) -> "Dataset":
-        """The dataset with each volume replaced by its labelled z-slices."""
-        return replace(self, samples=tuple(plane for sample in self.samples for plane in sample.planes()))
+        """The dataset with each volume replaced by its labelled z-slices, and a few others as unlabelled."""
+        unlabelled = [image for image in self.unlabelled if len(image.grid) == 2]
+        for sample in (*self.samples, *(Sample("", image, labelled=()) for image in self.unlabelled)):
+            if len(sample.image.grid) == 3 and sample.labelled is not None:
+                taken = {z for window in sample.labelled for z in range(window.start[0], window.stop[0])}
+                spare = [z for z in range(sample.image.grid[0]) if z not in taken]
+                unlabelled += map(sample.image.plane, spread(spare, _UNLABELLED_SLICES))
+        planes = tuple(plane for sample in self.samples for plane in sample.planes())
+        return replace(self, samples=planes, unlabelled=tuple(spread(unlabelled, MAX_UNLABELLED)))
 
 
-class _Plane(DerivedSource):
-    def __init__(self, volume: ImageSource, z: int) -> None:
-        super().__init__(volume)
-        self.shape, self._z = volume.shape[1:], z
-        self.spacing = volume.spacing and volume.spacing._replace(sizes=volume.spacing.sizes[-2:])
+def spread(items: list[Item], most: int) -> list[Item]:
+    """At most so many of the items, evenly spaced."""
+    return (
+        items
+        if len(items) <= most
+        else [items[(2 * at + 1) * len(items) // (2 * most)] for at in range(most)]
+    )
 
-    def read(self, window: Window | None = None) -> np.ndarray:
-        return _read_plane(self.base.read, self._z, self.bounds, window)
+
+def read_labelled(objects: MaskReader, mask: MaskReader, window: Window | None) -> np.ndarray:
+    """The numbers of `objects`, with 0 wherever `mask` is unlabelled."""
+    return objects(window) * (mask(window) != UNLABELLED)
 
 
 def _read_plane(read: MaskReader, z: int, whole: Window, window: Window | None) -> np.ndarray:

@@ -45,6 +45,8 @@ class Diagnostics:
             yield
         except InputError as error:
             self.problems.extend(str(error).splitlines())
+        except MemoryError:
+            self.problem(where, "there is not enough memory to read it")
         except OSError as error:
             self.problem(error.filename or where, f"cannot read it: {error.strerror or error}")
 

@@ -1,74 +1,102 @@
-"""Write a dataset as it was read, in a plain layout: images, index masks or VOC boxes, and classes.txt."""
+"""Write a dataset as it was read, in a plain layout: images, masks, objects or boxes, and classes.txt."""
 
+import math
 import shutil
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 import numpy as np
 
-from labelfield.annotations.dataset import Dataset, Sample
+from labelfield.annotations.dataset import Dataset, MaskReader, Sample
 from labelfield.annotations.shapes.geometry import pixel_bounds
 from labelfield.classes import Classes
 from labelfield.errors import InputError
-from labelfield.images.source import DerivedSource, Stack
+from labelfield.images.opening import open_stack
+from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Window
 from labelfield.outputs.palette import class_colours
-from labelfield.outputs.png import write_png
+from labelfield.outputs.rasters import write_raster
 from labelfield.outputs.request import CLASS_LIST
-from labelfield.outputs.tiff import write_tiff
 from labelfield.runtime.tasks import map_tasks
 
 # Larger images are streamed to tiled TIFF files, as a PNG must be held whole.
 _MAX_PNG_PIXELS = 2**26
+_STAGING, _LOCK = ".partial", ".lock"
 
 
 def export_dataset(dataset: Dataset, folder: Path) -> None:
     """Write to a new or empty folder. If anything fails, nothing is left in it."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder}: it already exists; export to a new or empty folder")
-    staging = folder / ".partial"
+    from filelock import FileLock, Timeout
+
+    _check_empty(folder)
     try:
-        for name in ("images", "boxes" if dataset.kind == "boxes" else "masks"):
-            (staging / name).mkdir(parents=True)
-        (staging / CLASS_LIST).write_text("".join(f"{name}\n" for name in dataset.classes.names), "utf-8")
-        list(map_tasks(partial(_write_sample, staging, dataset.classes), dataset.samples, "Exporting"))
-        for part in staging.iterdir():
-            part.rename(folder / part.name)
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / _LOCK, timeout=0):
+            try:
+                _check_empty(folder)
+                _write_dataset(dataset, folder)
+            finally:
+                shutil.rmtree(folder / _STAGING, ignore_errors=True)
+                with suppress(OSError):  # Windows keeps a file that is locked.
+                    (folder / _LOCK).unlink()
+    except Timeout as error:
+        raise InputError(f"{folder}: another export is writing there") from error
     except OSError as error:
         raise InputError(f"{folder}: cannot write there: {error.strerror}") from error
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
 
 
-def _write_sample(folder: Path, classes: Classes, sample: Sample) -> None:
-    image = sample.image
-    height, width, bands = image.shape
-    is_small = height * width <= _MAX_PNG_PIXELS
-    has_metadata = image.georeference or image.spacing or image.nodata is not None
-    fits_png = is_small and image.dtype == np.uint8 and bands in (1, 3) and not has_metadata
+def _check_empty(folder: Path) -> None:
+    """What a killed export has left does not count."""
+    if folder.exists() and (
+        not folder.is_dir() or {path.name for path in folder.iterdir()} - {_STAGING, _LOCK}
+    ):
+        raise InputError(f"{folder}: it already exists; export to a new or empty folder")
+
+
+def _write_dataset(dataset: Dataset, folder: Path) -> None:
+    staging = folder / _STAGING
+    shutil.rmtree(staging, ignore_errors=True)
+    for name in {"images", dataset.kind, "boxes" if dataset.kind == "boxes" else "masks"}:
+        (staging / name).mkdir(parents=True)
+    (staging / CLASS_LIST).write_text("".join(f"{name}\n" for name in dataset.classes.names), "utf-8")
+    list(map_tasks(partial(_write_sample, staging, dataset), dataset.samples, "Exporting"))
+    for part in staging.iterdir():
+        part.rename(folder / part.name)
+
+
+def _write_sample(folder: Path, dataset: Dataset, sample: Sample) -> None:
+    image, like = sample.image, open_stack(sample.image)
+    is_small = len(image.grid) == 2 and math.prod(image.grid) <= _MAX_PNG_PIXELS
+    is_plain = not (image.georeference or image.spacing or image.may_have_gaps)
+    fits_png = is_small and is_plain and image.dtype == np.uint8 and image.bands in (1, 3)
     path = folder / "images" / f"{sample.stem}.{'png' if fits_png else 'tif'}"
-    if fits_png:
-        write_png(path, image.read())
-    else:
-        write_tiff(path, Stack((image,)), image, nodata=image.nodata)
-    colours = class_colours(classes)
+    write_raster(path, like, like.slices, nodata=image.nodata)
     if sample.mask is None:
-        _write_voc(folder / "boxes" / f"{sample.stem}.xml", sample, classes, path.name)
-    elif is_small:
-        write_png(folder / "masks" / f"{sample.stem}.png", sample.read_mask(), colours)
-    else:
-        palette = np.pad(colours, ((0, 256 - len(colours)), (0, 0)))
-        write_tiff(folder / "masks" / f"{sample.stem}.tif", Stack((_MaskSource(sample),)), image, palette)
+        _write_voc(folder / "boxes" / f"{sample.stem}.xml", sample, dataset.classes, path.name)
+        return
+    colours = class_colours(dataset.classes)
+    path = folder / "masks" / f"{sample.stem}.{'png' if is_small else 'tif'}"
+    write_raster(
+        path, like, _slices(image, sample.mask, np.uint8), np.pad(colours, ((0, 256 - len(colours)), (0, 0)))
+    )
+    if dataset.kind == "objects":
+        write_raster(
+            folder / "objects" / f"{sample.stem}.tif", like, _slices(image, sample.read_objects, np.uint32)
+        )
 
 
-class _MaskSource(DerivedSource):
-    def __init__(self, sample: Sample) -> None:
-        super().__init__(sample.image)
-        self.shape, self.dtype, self._sample = (*sample.image.shape[:2], 1), np.dtype(np.uint8), sample
+def _slices(image: ImageSource, read: MaskReader, dtype: type) -> tuple[ImageSource, ...]:
+    return open_stack(_Labels(image, read, np.dtype(dtype))).slices
+
+
+class _Labels(ImageSource):
+    def __init__(self, image: ImageSource, read: MaskReader, dtype: np.dtype) -> None:
+        self.name, self.shape, self.dtype, self._read = image.name, (*image.grid, 1), dtype, read
 
     def read(self, window: Window | None = None) -> np.ndarray:
-        return self._sample.read_mask(window)[..., None]
+        return self._read(window)[..., None].astype(self.dtype, copy=False)
 
 
 def _write_voc(path: Path, sample: Sample, classes: Classes, image_name: str) -> None:

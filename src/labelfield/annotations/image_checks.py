@@ -1,5 +1,6 @@
 """Open the images of a data set, and check that they are whole and can be used together."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ import numpy as np
 from labelfield.annotations.dataset import MaskReader, Sample
 from labelfield.annotations.diagnostics import Diagnostics
 from labelfield.classes import UNLABELLED
+from labelfield.images.names import suffix_of
 from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Window
 from labelfield.images.views import with_bands
@@ -23,14 +25,14 @@ _SMALL_PIXELS = 2**20
 
 def check_whole(image: ImageSource) -> None:
     """Raise InputError if the image's file was cut short, decoding as little of it as possible."""
-    if image.path is None:
+    if image.path is None or not image.path.is_file():
         return
     with image.path.open("rb") as stream:
         stream.seek(-len(_PNG_END), os.SEEK_END)
         if stream.read().endswith((_JPEG_END, _PNG_END)):
             return
-    height, width, _ = image.shape
-    image.read(None if height * width <= _SMALL_PIXELS else Window(height - 1, width - 1, height, width))
+    last = Window(*(side - 1 for side in image.grid), *image.grid)
+    image.read(None if math.prod(image.grid) <= _SMALL_PIXELS else last)
 
 
 def size_of(grid: tuple[int, ...]) -> str:
@@ -39,7 +41,12 @@ def size_of(grid: tuple[int, ...]) -> str:
 
 
 def finish_samples(samples: Sequence[Sample]) -> tuple[Sample, ...]:
-    """The samples with distinct stems, and with no labels where an image has no measurement."""
+    """The samples with distinct stems, and with no labels where an image has no measurement.
+
+    Volumes among images become their labelled slices.
+    """
+    if len({len(sample.image.grid) for sample in samples}) > 1:
+        samples = [plane for sample in samples for plane in sample.planes()]
     return tuple(
         replace(
             sample,
@@ -61,7 +68,7 @@ def with_equal_bands(images: list[ImageSource], diagnostics: Diagnostics) -> lis
         if all(image.bands == bands for image in converted):
             changed = sum(image.bands != bands for image in images)
             diagnostics.decide(
-                f"grey JPEGs or images with alpha are read with {bands} bands, like the rest: {changed}"
+                f"grey images or images with alpha are read with {bands} bands, like the rest: {changed}"
             )
             return converted
     usual = next(image for image in images if image.bands == counts[0])
@@ -72,16 +79,15 @@ def with_equal_bands(images: list[ImageSource], diagnostics: Diagnostics) -> lis
 
 
 def _distinct_stems(samples: Sequence[Sample]) -> list[str]:
-    """A stem is not always its file's: each slice of a stack has its own."""
+    """A stem is not always its file's: each frame of a series has its own."""
     files = [sample.image.path or Path("array.npy") for sample in samples]
     return distinct_stems(
-        [file.with_name(sample.stem + file.suffix) for sample, file in zip(samples, files, strict=True)]
+        [file.with_name(sample.stem + suffix_of(file)) for sample, file in zip(samples, files, strict=True)]
     )
 
 
 def _where_measured(read: MaskReader | None, image: ImageSource, blank: int) -> MaskReader | None:
-    may_have_gaps = image.nodata is not None or image.dtype.kind == "f"
-    return partial(_read_measured, read, image, blank) if read and may_have_gaps else read
+    return partial(_read_measured, read, image, blank) if read and image.may_have_gaps else read
 
 
 def _read_measured(read: MaskReader, image: ImageSource, blank: int, window: Window | None) -> np.ndarray:

@@ -2,10 +2,10 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,19 +15,20 @@ from labelfield.annotations.dataset import Box, Dataset, Sample
 from labelfield.annotations.diagnostics import Diagnostics, some
 from labelfield.annotations.files.naming import natural_order
 from labelfield.annotations.image_checks import check_whole, finish_samples, size_of, with_equal_bands
+from labelfield.annotations.masks.opening import open_masked
 from labelfield.annotations.masks.reading import (
-    MaskedImage,
     are_numbered,
     mask_dataset,
     numbered_dataset,
     pieces_dataset,
 )
-from labelfield.annotations.masks.scan import MaskScan, scan_mask
+from labelfield.annotations.masks.scan import MaskScan
 from labelfield.annotations.options import Options
 from labelfield.classes import MAX_CLASSES, UNLABELLED, Classes, clean_name
 from labelfield.errors import InputError
+from labelfield.images.names import stem_of
 from labelfield.images.opening import open_image
-from labelfield.images.source import ArraySource, ImageSource
+from labelfield.images.source import ImageSource
 from labelfield.runtime.tasks import map_tasks
 
 _MAX_COLOUR_BANDS = 4
@@ -46,69 +47,58 @@ def as_classes(classes: Classes | Sequence[str]) -> Classes:
 
 
 def from_lists(images: Any, labels: Any, classes: Classes | None, options: Options) -> Dataset:
-    images, labels = _as_lists(images, labels, "boxes" if options.kind == "boxes" else "masks")
-    diagnostics = Diagnostics()
-    opened = list(map_tasks(partial(_open, diagnostics), list(enumerate(images))))
-    sources = with_equal_bands([image for image in opened if image], diagnostics)
-    diagnostics.stop_if_problems()
-    stems = [image.path.stem if image.path else str(index) for index, image in enumerate(sources)]
-    if options.kind == "boxes":
-        classes, samples = _with_boxes(stems, sources, labels, classes, diagnostics)
-        return Dataset(finish_samples(samples), classes, "boxes")
-    dataset = _with_masks(stems, sources, labels, classes, options, diagnostics)
+    images, labels = _as_lists(images, labels, options)
+    stems = [_stem(image) or str(place) for place, image in enumerate(images)]
+    read = _with_boxes if options.kind == "boxes" else _with_masks
+    dataset = read(stems, images, labels, classes, options)
     if all(sample.labelled == () for sample in dataset.samples):
         raise InputError(f"the masks hold no labels: every pixel is {UNLABELLED}")
     return replace(dataset, samples=finish_samples(dataset.samples))
 
 
-def _as_lists(images: Any, labels: Any, kind: str) -> tuple[list[Any], list[Any]]:
+def _as_lists(images: Any, labels: Any, options: Options) -> tuple[list[Any], list[Any]]:
+    kind, rank = "boxes" if options.kind == "boxes" else "masks", getattr(images, "ndim", 0)
     if labels is None or isinstance(images, Dataset):
         raise InputError(f"give images with their {kind}, or else only a data set or its path")
-    is_batch = isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4
-    if kind == "masks" and getattr(images, "ndim", 0) == 3:
+    is_batch = isinstance(images, list | tuple) or (rank == 4 and not options.axes)
+    if kind == "masks" and rank == 3 and not options.axes:
         # Height x width x bands has a flat mask; a pile of grey images has a pile of masks.
-        is_pile = isinstance(labels, list | tuple | np.ndarray) and len(labels) == len(images) > 0
+        is_pile = (isinstance(labels, list | tuple) or getattr(labels, "ndim", 0) > 0) and len(labels) == len(
+            images
+        ) > 0
         is_batch = is_pile and np.shape(labels[0]) == images.shape[1:] and images.shape[2] > _MAX_COLOUR_BANDS
     if not is_batch:
         return [images], [labels]
-    if isinstance(labels, str | os.PathLike) or len(images) != len(labels) or not len(images):
-        count = 1 if isinstance(labels, str | os.PathLike) else len(labels)
+    is_list = hasattr(labels, "__len__") and not isinstance(labels, str)
+    if not is_list or len(images) != len(labels) or not len(images):
+        count = len(labels) if is_list else 1
         raise InputError(f"expected one or more images and {kind} for each, got {len(images)} and {count}")
     return list(images), list(labels)
 
 
-def _open(diagnostics: Diagnostics, numbered: tuple[int, Any]) -> ImageSource | None:
-    name = f"image {numbered[0]}"
-    with diagnostics.reading(name):
-        image = open_image(numbered[1], name)
-        check_whole(image)
-        return image
-    return None
+def _stem(image: Any) -> str | None:
+    path = image.path if isinstance(image, ImageSource) else image
+    return stem_of(Path(path)) if isinstance(path, str | os.PathLike) else None
 
 
 def _with_masks(
-    stems: list[str],
-    images: list[ImageSource],
-    masks: list[Any],
-    classes: Classes | None,
-    options: Options,
-    diagnostics: Diagnostics,
+    stems: list[str], images: list[Any], masks: list[Any], classes: Classes | None, options: Options
 ) -> Dataset:
-    def scan(index: int) -> MaskScan | None:
-        mask, name = masks[index], f"mask {index}"
-        with diagnostics.reading(name):
-            if np.ma.is_masked(mask):
-                mask = np.where(mask.mask, np.nan, mask.data)
-            is_file = isinstance(mask, str | os.PathLike | ImageSource)
-            source = open_image(mask, raw=True) if is_file else ArraySource(np.asarray(mask), name)
-            if not is_file and source.shape[2] != 1:
-                raise ValueError(f"expected class numbers as height x width, got shape {source.shape}")
-            return scan_mask(source, images[index])
-        return None
-
-    scans = list(filter(None, map_tasks(scan, range(len(masks)))))
+    diagnostics = Diagnostics()
+    given = list(zip(stems, images, masks, strict=True))
+    rows = [
+        row
+        for found in map_tasks(lambda one: open_masked(*one, options, diagnostics), given)
+        for row in found
+    ]
+    sources = with_equal_bands([row.image for row in rows], diagnostics)
+    rows = [row._replace(image=image) for row, image in zip(rows, sources, strict=True)]
+    scans, listed = [row.scan for row in rows], None
+    for source in (scan.source for scan in scans if not scan.source.path and scan.source.bands != 1):
+        diagnostics.problem(
+            source.name, f"expected class numbers as height x width, got shape {source.shape}"
+        )
     diagnostics.stop_if_problems()
-    rows, listed = list(map(MaskedImage, stems, images, scans)), None
     if classes is not None:
         values, colours = classes.values or range(len(classes)), classes.colours or [None] * len(classes)
         listed = ClassList("the model", tuple(map(Entry, classes.names, values, colours)))
@@ -117,8 +107,9 @@ def _with_masks(
     elif are_numbered(scans, listed, options):
         dataset = numbered_dataset(rows, listed, options)
     else:
-        samples = (row.scan.sample(row.stem, row.image, {key: key for key in row.scan.keys}) for row in rows)
         classes = _check_indices(scans, classes, diagnostics)
+        labels = {key: key for key in range(len(classes)) if key not in options.ignored.values}
+        samples = (row.scan.sample(row.stem, row.image, labels) for row in rows)
         dataset = Dataset(tuple(samples), classes, "masks")
         dataset = pieces_dataset(dataset) if options.kind == "objects" else dataset
     if classes is not None and dataset.classes.names != classes.names:
@@ -146,16 +137,19 @@ def _check_indices(scans: list[MaskScan], classes: Classes | None, diagnostics: 
 
 
 def _with_boxes(
-    stems: list[str],
-    images: list[ImageSource],
-    boxes: list[Any],
-    classes: Classes | None,
-    diagnostics: Diagnostics,
-) -> tuple[Classes, list[Sample]]:
-    parsed = []
-    for image, given in zip(images, boxes, strict=True):
-        with diagnostics.reading(f"boxes of {image.name}"):
-            parsed.append([_parse_box(box, image) for box in given])
+    stems: list[str], given: list[Any], boxes: list[Any], classes: Classes | None, options: Options
+) -> Dataset:
+    diagnostics, images, parsed = Diagnostics(), [], []
+    for stem, one, own in zip(stems, given, boxes, strict=True):
+        with diagnostics.reading(f"boxes of image {stem}"):
+            images.append(
+                image := open_image(one, f"image {stem}", axes=options.axes, spacing=options.given_spacing)
+            )
+            check_whole(image)
+            if len(image.grid) != 2 or not isinstance(own, Iterable):
+                raise ValueError("expected a 2-D image and a list of (class, x0, y0, x1, y1)")
+            parsed.append([_parse_box(box, image) for box in own])
+    images = with_equal_bands(images, diagnostics)
     diagnostics.stop_if_problems()
     used = {label for rows in parsed for label, _ in rows}
     classes = classes or _box_classes(used)
@@ -164,14 +158,19 @@ def _with_boxes(
     }
     if unknown := used - index_of.keys():
         raise InputError(f"boxes: {some(sorted(map(repr, unknown)))} is not among {some(classes.names, 20)}")
-    return classes, [
+    samples = tuple(
         Sample(stem, image, boxes=tuple(Box(index_of[label], *sides) for label, sides in rows))
         for stem, image, rows in zip(stems, images, parsed, strict=True)
-    ]
+    )
+    return Dataset(samples, classes, "boxes")
 
 
 def _parse_box(box: Any, image: ImageSource) -> tuple[str | int, tuple[float, float, float, float]]:
-    if isinstance(box, str | Real) or len(box) != 5:
+    if (
+        not isinstance(box, list | tuple | np.ndarray)
+        or len(box) != 5
+        or not all(isinstance(part, str | Real) for part in box)
+    ):
         raise ValueError(f"expected a list of (class, x0, y0, x1, y1), found {box!r} in it")
     label, (height, width, _) = box[0], image.shape
     if not isinstance(label, str) and not (label >= 0 and float(label).is_integer()):

@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from labelfield.annotations.class_matching import match_classes
-from labelfield.annotations.dataset import Dataset, Kind
-from labelfield.annotations.files.index import JPEG_SUFFIXES, FileIndex
+from labelfield.annotations.dataset import MAX_UNLABELLED, Dataset, Kind, spread
+from labelfield.annotations.diagnostics import Diagnostics
+from labelfield.annotations.files.index import JPEG_SUFFIXES, FileIndex, is_one_file
 from labelfield.annotations.files.json_files import check_other_json
+from labelfield.annotations.files.splits import Splits
 from labelfield.annotations.formats import (
     coco,
     cvat,
     fiji,
+    ilastik,
     label_studio,
     labelme,
     mask_folders,
@@ -22,12 +25,15 @@ from labelfield.annotations.formats import (
     yolo,
 )
 from labelfield.annotations.formats.unread import refuse_misleading, refuse_unread
-from labelfield.annotations.image_checks import finish_samples
+from labelfield.annotations.image_checks import check_whole, finish_samples
 from labelfield.annotations.in_memory import as_classes, from_lists
 from labelfield.annotations.masks.reading import pieces_dataset
 from labelfield.annotations.options import Format, Options
 from labelfield.classes import Classes
 from labelfield.errors import InputError, option
+from labelfield.images.opening import open_image
+from labelfield.images.source import ImageSource
+from labelfield.images.views import with_bands
 from labelfield.runtime.progress import notices
 
 # Each has find(index) and read(index, files). Where data holds several, the first is read.
@@ -41,6 +47,7 @@ _READERS: dict[Format, Any] = {
     "voc": voc,
     "cvat": cvat,
     "fiji": fiji,
+    "ilastik": ilastik,
 }
 
 
@@ -48,8 +55,8 @@ def load_dataset(path: str | os.PathLike[str], **options: Any) -> Dataset:
     """Read the labelled images in a folder or an annotation file, whose format is recognised.
 
     The keywords are the command line's data options: `split`, `labels`, `images`, `format`, `kind`, `ignore`,
-    `undrawn`, `binary`, `class_field` and `axes`. Pixels stay on disk until they are asked for. What was
-    decided or skipped is logged, and an `InputError` lists every problem, one to a line.
+    `undrawn`, `binary`, `class_field`, `axes` and `spacing`. Pixels stay on disk until they are asked for.
+    What was decided or skipped is logged, and an `InputError` lists every problem, one to a line.
     """
     dataset = read_dataset(Path(path), Options(**options))
     split = f"the {dataset.split} split of " if dataset.split else ""
@@ -79,7 +86,7 @@ def as_dataset(
     is_path = isinstance(images, str | os.PathLike)
     if isinstance(images, Dataset) and labels is None:
         dataset = images
-    elif is_path and (labels is None or Path(images).is_dir()):
+    elif is_path and (labels is None or (not is_one_file(Path(images)) and Path(images).is_dir())):
         if not isinstance(labels, str | os.PathLike | None):
             raise InputError(f"{images}: with a folder of images, give the labels as a folder or a file")
         dataset = load_dataset(images, labels=labels, kind=kind, **options)
@@ -107,8 +114,28 @@ def read_dataset(path: Path, options: Options) -> Dataset:
     if not samples or not dataset.classes.names:
         raise InputError(f"{index.label_root}: no labels: everything in it is unlabelled or ignored")
     return replace(
-        dataset, samples=samples, format=name, decisions=diagnostics.decisions, skipped=diagnostics.skipped
+        dataset,
+        samples=samples,
+        format=name,
+        decisions=diagnostics.decisions,
+        skipped=diagnostics.skipped,
+        unlabelled=_unlabelled_images(index, dataset, samples[0].image),
     )
+
+
+def _unlabelled_images(index: FileIndex, dataset: Dataset, like: ImageSource) -> tuple[ImageSource, ...]:
+    """They have been reported as skipped, so any that cannot be used is simply left out."""
+    images = [sample.image for sample in dataset.samples if sample.labelled == ()]
+    if index.unlabelled:
+        splits, options = Splits(index), index.options
+        files = [file for file in index.unlabelled if not dataset.split or splits.of(file) <= {dataset.split}]
+        for file in spread(files, MAX_UNLABELLED):
+            with Diagnostics().reading(file):
+                image = open_image(file, axes=options.axes, spacing=options.given_spacing)
+                check_whole(image)
+                images.append(with_bands(image, like.bands))
+    usable = [image for image in images if (len(image.grid), image.bands) == (len(like.grid), like.bands)]
+    return tuple(spread(usable, MAX_UNLABELLED))
 
 
 def _recognise(index: FileIndex) -> tuple[Format, list[Path]]:
@@ -130,7 +157,7 @@ def _recognise(index: FileIndex) -> tuple[Format, list[Path]]:
         raise InputError(f"{index.label_root}: no labels found (looked for {', '.join(names)}){advice}")
     if name == "masks":
         refuse_misleading(index, found[name])
-    if name == "masks" and options.kind == "boxes":
+    if name in ("masks", "ilastik") and options.kind == "boxes":
         raise InputError(f"{index.label_root}: it holds masks, but boxes are needed")
     for other in list(found)[1:]:
         index.diagnostics.skip(f"labels in other formats, which {option('format')} would read", other)

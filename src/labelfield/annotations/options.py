@@ -9,8 +9,11 @@ from typing import Literal, NamedTuple, get_args
 from labelfield.annotations.dataset import Kind
 from labelfield.classes import Colour, clean_name
 from labelfield.errors import InputError, option
+from labelfield.images.spacing import Spacing, SpacingLike
 
-Format = Literal["masks", "coco", "labelstudio", "labelme", "vector", "yolo", "voc", "cvat", "fiji"]
+Format = Literal[
+    "masks", "coco", "labelstudio", "labelme", "vector", "yolo", "voc", "cvat", "fiji", "ilastik"
+]
 Undrawn = Literal["background", "unlabelled"]
 MaskValue = int | Colour
 
@@ -37,12 +40,21 @@ class Options:
     class_field: str | None = None
     """The attribute of a vector layer that holds the class."""
     axes: str | None = None
-    """The axes of TIFF and .npy images, such as "CYX"."""
+    """The axes of images that do not state them, such as "CYX" or "ZYX"."""
+    spacing: SpacingLike | None = None
+    """The size of a pixel or a voxel, such as "0.25um" or "50x4x4nm", in place of what the files state."""
+    pixel_size: SpacingLike | None = None
+    """The command line's name for `spacing`."""
 
     def __post_init__(self) -> None:
         for name, choices in (("format", Format), ("kind", Kind), ("undrawn", Undrawn)):
             if (given := getattr(self, name)) not in (None, *get_args(choices)):
                 raise InputError(f"{option(name, given)}: choose from {', '.join(get_args(choices))}")
+
+    @property
+    def given_spacing(self) -> Spacing | None:
+        given = self.pixel_size if self.spacing is None else self.spacing
+        return None if given is None else Spacing.parse(given)
 
     @property
     def ignored(self) -> "Ignored":

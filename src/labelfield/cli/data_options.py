@@ -27,7 +27,12 @@ _OPTIONS = (
     _option("split", str | None, "NAME", "The split to read, such as train, val or test; or all."),
     _option("labels", Path | None, "PATH", "Take the labels from this folder or file."),
     _option("images", Path | None, "PATH", "Take the images from this folder or file."),
-    _option("format", str | None, "NAME", "masks, coco, labelstudio, labelme, vector, yolo or voc."),
+    _option(
+        "format",
+        str | None,
+        "NAME",
+        "masks, coco, labelstudio, labelme, vector, yolo, voc, cvat, fiji or ilastik.",
+    ),
     _option(
         "kind",
         str | None,
@@ -40,10 +45,15 @@ _OPTIONS = (
         "VALUE",
         "A mask value, #rrggbb or class that is unlabelled; or none. Repeatable.",
     ),
-    _option("undrawn", str | None, "background|unlabelled", "What the pixels outside every shape are."),
+    _option(
+        "undrawn", str | None, "background|unlabelled", "What the pixels outside every shape or object are."
+    ),
     _option("binary", bool, "", "Merge everything but the background into one class."),
     _option("class_field", str | None, "NAME", "The attribute of a vector layer that holds the class."),
-    _option("axes", str | None, "AXES", "The axes of TIFF or .npy images, such as CYX or ZYX."),
+    _option("axes", str | None, "AXES", "The axes of images that do not state them, such as CYX or ZYX."),
+    _option(
+        "pixel_size", str | None, "SIZE", "The size of a pixel, such as 0.25um, or 50x4x4nm for z, y and x."
+    ),
 )
 
 

@@ -1,5 +1,6 @@
 """`labelfield inspect`: say how a data set is read."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,6 +9,7 @@ import typer
 
 from labelfield.cli.data_options import DataOptions, with_data_options
 from labelfield.cli.options import Data
+from labelfield.errors import with_flags
 
 if TYPE_CHECKING:
     from labelfield.annotations.class_counts import ClassCounts
@@ -38,24 +40,39 @@ def inspect(
 
 def _overview(dataset: "Dataset") -> Iterator[str]:
     images = [sample.image for sample in dataset.samples]
-    by_area = sorted((image.shape for image in images), key=lambda shape: shape[0] * shape[1])
-    sizes = dict.fromkeys(f"{width} x {height}" for height, width, _ in (by_area[0], by_area[-1]))
+    grids = sorted((image.grid for image in images), key=math.prod)
+    sizes = " to ".join(dict.fromkeys(" x ".join(map(str, grid[::-1])) for grid in (grids[0], grids[-1])))
     types = ", ".join(sorted({image.dtype.name for image in images}))
-    bands = images[0].shape[2]
+    bands = f"{images[0].bands} band{'s' * (images[0].bands > 1)} of {types}"
     yield f"format   {dataset.format}"
     yield f"labels   {dataset.kind}"
     if dataset.splits:
         yield f"split    {dataset.split or 'all'} (of {', '.join(dataset.splits)})"
-    yield f"images   {len(images)}; {' to '.join(sizes)} pixels; {bands} band{'s' * (bands > 1)} of {types}"
-    yield from (f"decided  {decision}" for decision in dataset.decisions)
-    yield from (f"skipped  {skipped}" for skipped in dataset.skipped)
+    heading = "images" if len(grids[0]) == 2 else "volumes"
+    yield f"{heading:<9}{len(images)}; {sizes} {_elements(dataset)}; {bands}"
+    if len(grids[0]) == 3:
+        yield f"slices   {len(dataset.planes())} of {sum(grid[0] for grid in grids)} along z hold labels"
+    if any(image.spacing for image in images):
+        spacings = list(dict.fromkeys(str(image.spacing or "not stated") for image in images))
+        yield f"spacing  {', '.join(spacings[:3])}{' and others' * (len(spacings) > 3)}"
+    yield from (f"decided  {with_flags(decision)}" for decision in dataset.decisions)
+    yield from (f"skipped  {with_flags(skipped)}" for skipped in dataset.skipped)
 
 
 def _class_table(dataset: "Dataset", counts: "ClassCounts") -> Iterator[str]:
-    total = int(counts.amounts.sum())
-    yield f"index  {'pixels' if dataset.kind != 'boxes' else 'boxes':>14}   share  images  class"
-    for index, (name, amount, images) in enumerate(zip(dataset.classes.names, *counts, strict=True)):
-        yield f"{index:>5}  {amount:>14,}  {amount / max(total, 1):>6.1%}  {images:>6}  {name}"
+    heading, amounts = (
+        ("boxes", counts.objects) if dataset.kind == "boxes" else (_elements(dataset), counts.pixels)
+    )
+    total, has_objects = int(amounts.sum()), dataset.kind == "objects"
+    yield f"index  {heading:>14}   share  {'objects  ' * has_objects}images  class"
+    for index, name in enumerate(dataset.classes.names):
+        amount, images = amounts[index], counts.images[index]
+        objects = f"{counts.objects[index]:>7,}  " * has_objects
+        yield f"{index:>5}  {amount:>14,}  {amount / max(total, 1):>6.1%}  {objects}{images:>6}  {name}"
     if dataset.kind != "boxes":
-        pixels = sum(sample.image.shape[0] * sample.image.shape[1] for sample in dataset.samples)
-        yield f"\n{total / pixels:.2%} of the pixels are labelled."
+        pixels = sum(math.prod(sample.image.grid) for sample in dataset.samples)
+        yield f"\n{total / pixels:.2%} of the {heading} are labelled."
+
+
+def _elements(dataset: "Dataset") -> str:
+    return "pixels" if len(dataset.samples[0].image.grid) == 2 else "voxels"

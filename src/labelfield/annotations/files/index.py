@@ -11,7 +11,9 @@ from labelfield.annotations.files.naming import Role, is_plainly_masks, role_nam
 from labelfield.annotations.files.ultralytics import Config, read_config
 from labelfield.annotations.options import Format, Options
 from labelfield.errors import InputError
-from labelfield.images.opening import IMAGE_SUFFIXES, is_litter
+from labelfield.images.listing import group_files
+from labelfield.images.names import is_image as is_named_as_image
+from labelfield.images.names import is_litter
 
 JPEG_SUFFIXES = (".jpg", ".jpeg")
 _NAMES_KEY = re.compile(rb"(?m)^\W*names\W*:")
@@ -27,6 +29,8 @@ class FileIndex:
             if not path.exists():
                 raise InputError(f"{path}: no such file or folder")
         self._folders: dict[Path, tuple[str, ...]] = {}
+        self.unlabelled: list[Path] = []
+        """The images that lie among the labelled ones, but have no labels."""
         self.json_formats: dict[Path, Format | None] = {}
         self.is_config = self.label_root.suffix.lower() in (".yaml", ".yml")
         """Whether the labels were given as a YAML file, which stands for its folder."""
@@ -92,10 +96,14 @@ class FileIndex:
             labels = {os.path.realpath(file) for file in self.label_files if is_image(file)}
             files = [file for file in files if not labels or os.path.realpath(file) not in labels]
         photographs = [file for file in files if file.suffix.lower() in JPEG_SUFFIXES]
-        return [file for file in files if self.role(file) in ("images", None)] or photographs
+        files = [file for file in files if self.role(file) in ("images", None)] or photographs
+        folders = {file.parent: self.folders(file) for file in files}
+        images = group_files(files)  # A scene's band files become one path.
+        self._folders |= {image: folders[image.parent] for image in images}
+        return images
 
     def _walk(self, root: Path) -> list[Path]:
-        if root.is_file():
+        if is_one_file(root):
             return [root]
         files: dict[Path, tuple[str, ...]] = {}
 
@@ -106,9 +114,9 @@ class FileIndex:
                 for entry in sorted(listing, key=lambda entry: entry.name):
                     if is_litter(entry.name):
                         continue
-                    if entry.is_dir():
+                    if entry.is_dir() and not is_image(folder / entry.name):
                         visit(folder / entry.name, (*names, entry.name), above | {real})
-                    elif entry.is_file() or entry.is_symlink():
+                    elif entry.is_file() or entry.is_dir() or entry.is_symlink():
                         files[folder / entry.name] = names
 
         visit(root, (), frozenset())
@@ -130,9 +138,14 @@ def _unwrapped(files: dict[Path, tuple[str, ...]]) -> dict[Path, tuple[str, ...]
     return {file: ("", *names[1:]) if names[:1] == (wrapper,) else names for file, names in files.items()}
 
 
+def is_one_file(path: Path) -> bool:
+    """A Zarr image is a folder, but counts as a file."""
+    return path.is_file() or is_image(path)
+
+
 def is_image(file: Path) -> bool:
     # Cellpose keeps pickled objects in "_seg.npy" files.
-    return file.suffix.lower() in IMAGE_SUFFIXES and not file.name.endswith("_seg.npy")
+    return is_named_as_image(file) and not file.name.endswith("_seg.npy")
 
 
 def split_hint(file: Path) -> str | None:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
-from labelfield.images.opening import IMAGE_SUFFIXES
+from labelfield.images.names import IMAGE_SUFFIXES, stem_of
 
 Role = Literal["images", "masks", "other"]
 
@@ -38,7 +38,7 @@ _IMAGE_WORDS = (
         "picture",
         "pictures",
     ),
-    *("raw", "rgb", "sat", "tile", "frame", "frames", "input", "inputs", "original"),
+    *("imagestr", "raw", "rgb", "sat", "tile", "frame", "frames", "input", "inputs", "original"),
 )
 _OTHER_WORDS = ("segmentationobject", "visualization", "overlays", "probabilities", "uncertainty")
 
@@ -51,7 +51,7 @@ _TOOL_AFFIXES = (
     "rois?",
 )
 _MASK_AFFIX = "|".join([*_TOOL_AFFIXES, *sorted(_MASK_WORDS, key=len, reverse=True)])
-_SUFFIXES = re.compile(f"(?:{'|'.join(map(re.escape, [*IMAGE_SUFFIXES, '.ome', '.nii', '.gz']))})+$")
+_SUFFIXES = re.compile(f"(?:{'|'.join(map(re.escape, [*IMAGE_SUFFIXES, '.ome']))})+$")
 _DIGEST = re.compile(r"[0-9a-f]{16,}")
 _BY_PRODUCT = re.compile(r"_(flows|cp_outlines|cp_output|outlines|probabilities|uncertainty)$")
 _IMAGE_AFFIX = "|".join(sorted(_IMAGE_WORDS, key=len, reverse=True))
@@ -70,9 +70,14 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def stem_of(name: str) -> str:
+def bare_stem(name: str) -> str:
     """The folded name in a path of any system, without its image suffixes, such as .ome.tif or .jpg.png."""
     return _SUFFIXES.sub("", fold(name.replace("\\", "/").rpartition("/")[2]))
+
+
+def file_stem(file: Path) -> str:
+    """`bare_stem` of an image or an annotation file."""
+    return bare_stem(stem_of(file))
 
 
 def without_mask_affix(stem: str) -> str:
@@ -92,11 +97,11 @@ def labels_among(files: Collection[Path]) -> set[Path]:
 
 
 def _derived(files: Collection[Path], strip: Callable[[str], str]) -> set[Path]:
-    stems = {file: stem_of(file.name) for file in files}
+    stems = {file: file_stem(file) for file in files}
     plain = {without_image_affix(stem) for stem in stems.values() if strip(stem) == stem} | set(
         stems.values()
     )
-    rests = ((file, stem_of(strip(stem))) for file, stem in stems.items() if strip(stem) != stem)
+    rests = ((file, bare_stem(strip(stem))) for file, stem in stems.items() if strip(stem) != stem)
     return {file for file, rest in rests if rest in plain or without_image_affix(rest) in plain}
 
 
@@ -134,7 +139,7 @@ def usual_split_name(name: str) -> str:
 def role_named(name: str) -> Role | None:
     """What a folder of this name holds."""
     words = _words(name)
-    if words.intersection(_OTHER_WORDS) or {"segmentation", "object"} <= words:
+    if name == "objects" or words.intersection(_OTHER_WORDS) or {"segmentation", "object"} <= words:
         return "other"
     if words.intersection(_MASK_WORDS):
         return "masks"

@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
 from labelfield.annotations.diagnostics import some
-from labelfield.annotations.files.index import FileIndex, is_image, split_hint
+from labelfield.annotations.files.index import FileIndex, is_image, is_one_file, split_hint
 from labelfield.annotations.files.naming import (
+    bare_stem,
+    file_stem,
     fold,
     partial_stems,
     split_named,
-    stem_of,
     without_image_affix,
     without_mask_affix,
 )
 from labelfield.errors import option
+from labelfield.images.names import unread_reason
 
 # Label Studio puts eight random hexadecimal digits before an upload's name. A date is not such a prefix.
 _UPLOAD_PREFIX = re.compile(r"^(?!(19|20)\d\d[01]\d[0-3]\d)[0-9a-f]{8}-")
@@ -45,10 +47,10 @@ class ImageFinder:
     def __init__(self, index: FileIndex, images: Sequence[Path] | None = None) -> None:
         self._index, self._images = index, index.images if images is None else images
         self._by_name = self._grouped(lambda image: fold(image.stem))
-        self._by_stem = self._grouped(lambda image: stem_of(image.name))
-        self._as_uploaded = self._grouped(lambda image: _as_uploaded(stem_of(image.name)))
-        self._unprefixed = self._grouped(lambda image: _UPLOAD_PREFIX.sub("", stem_of(image.name)))
-        self._by_core = self._grouped(lambda image: without_image_affix(stem_of(image.name)))
+        self._by_stem = self._grouped(lambda image: file_stem(image))
+        self._as_uploaded = self._grouped(lambda image: _as_uploaded(file_stem(image)))
+        self._unprefixed = self._grouped(lambda image: _UPLOAD_PREFIX.sub("", file_stem(image)))
+        self._by_core = self._grouped(lambda image: without_image_affix(file_stem(image)))
 
     def named(self, name: str, label: Path) -> Path | None:
         """The image that the annotation file `label` calls `name`, wherever it has since been moved."""
@@ -56,21 +58,21 @@ class ImageFinder:
         if not self._index.options.images and is_image(written) and (label.parent / written).is_file():
             return Path(os.path.normpath(label.parent / written))
         groups = [self._by_name.get(fold(written.stem)) if is_image(written) else None]
-        return self._first([*groups, *self._of_stem(stem_of(written.name))], label, written)
+        return self._first([*groups, *self._of_stem(bare_stem(written.name))], label, written)
 
     def namesake(self, label: Path) -> Path | None:
         """The image with a label file's own name, apart from suffixes and the affixes that tools add."""
-        stem = _label_stem(label)
-        rest = stem_of(without_mask_affix(stem))
+        stem = file_stem(label)
+        rest = bare_stem(without_mask_affix(stem))
         groups = [self._by_name.get(fold(label.stem)), *self._of_stem(stem), *self._of_stem(rest)]
         return self._first([*groups, self._by_core.get(without_image_affix(rest))], label)
 
     def has_one_of_stem(self, label: Path) -> bool:
-        return len(self._by_stem.get(_label_stem(label), ())) == 1
+        return len(self._by_stem.get(file_stem(label), ())) == 1
 
     def pair(self, labels: Sequence[Path]) -> list[Pair]:
         """Each label file with its image. A looser reading is tried only if nothing pairs without it."""
-        if self._index.label_root.is_file() and self._index.image_root.is_file():
+        if is_one_file(self._index.label_root) and is_one_file(self._index.image_root):
             return [Pair(label, self._index.image_root) for label in labels]
         images = list(map(self.namesake, labels))
         for looser in (self._by_folder, self._by_part_of_name, self._by_number):
@@ -95,22 +97,22 @@ class ImageFinder:
             own = [
                 folder for folder, name in zip(label.parents, names, strict=False) if not split_named(name)
             ]
-            if not without_mask_affix(_label_stem(label)):  # Such as RoiSet.zip.
+            if not without_mask_affix(file_stem(label)):  # Such as RoiSet.zip.
                 own += label.parents[: len(names) + 1]
             alone = (inside[folder] for folder in own if len(inside[folder]) == 1)
-            return self._first([*(self._by_stem.get(stem_of(name)) for name in names), *alone], label)
+            return self._first([*(self._by_stem.get(bare_stem(name)) for name in names), *alone], label)
 
         return list(map(image_of, labels))
 
     def _by_part_of_name(self, labels: Sequence[Path]) -> list[Path | None]:
         """Such as a_L.png, a_object2.png or pore_a.png for a.png."""
-        return [self._first(map(self._by_stem.get, partial_stems(_label_stem(one))), one) for one in labels]
+        return [self._first(map(self._by_stem.get, partial_stems(file_stem(one))), one) for one in labels]
 
     def _by_number(self, labels: Sequence[Path]) -> list[Path | None]:
         """Such as labels00000007.png for 07.tif, if that gives every label an image of its own."""
-        numbered = self._grouped(lambda image: _numbers(stem_of(image.name)))
+        numbered = self._grouped(lambda image: _numbers(file_stem(image)))
         numbered.pop((), None)
-        images = [self._first([numbered.get(_numbers(_label_stem(label)))], label) for label in labels]
+        images = [self._first([numbered.get(_numbers(file_stem(label)))], label) for label in labels]
         if len(set(images) - {None}) < len(labels):
             return [None] * len(labels)
         self._index.diagnostics.decide("labels and images are paired by the numbers in their names")
@@ -179,6 +181,7 @@ def note_unlabelled_images(
     for image in index.images:
         if image not in known and image.parent in folders:
             index.diagnostics.skip("images with no labels", image.name)
+            index.unlabelled.append(image)
 
 
 def _why_unpaired(index: FileIndex, labels: list[Path]) -> str:
@@ -186,20 +189,14 @@ def _why_unpaired(index: FileIndex, labels: list[Path]) -> str:
     if index.images:
         names = some(image.name for image in index.images)
         return f"{cause}; name each label after its image, as in {names}{_advice(index)}"
-    stems = set(map(_label_stem, labels))
-    others = (file for file in index.image_files if not is_image(file) and file not in labels)
-    unread = [file.name for file in others if _label_stem(file) in stems]
-    if unread:
-        return f"{cause}; {some(unread)} cannot be read as images, so save them as TIFF"
+    for file in index.image_files:
+        if reason := unread_reason(file):
+            return f"{cause}; {file.name}: {reason}"
     return f"{cause}; it holds no images{_advice(index)}"
 
 
 def _advice(index: FileIndex) -> str:
     return "" if index.options.images else f"; or give the images' folder with {option('images')}"
-
-
-def _label_stem(label: Path) -> str:
-    return stem_of(label.name if is_image(label) else label.stem)
 
 
 def _as_uploaded(stem: str) -> str:

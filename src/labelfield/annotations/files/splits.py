@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from labelfield.annotations.files.index import FileIndex, is_image
-from labelfield.annotations.files.naming import stem_of, usual_split_name
+from labelfield.annotations.files.index import FileIndex
+from labelfield.annotations.files.naming import bare_stem, file_stem, usual_split_name
 from labelfield.annotations.text import read_lines
 from labelfield.errors import InputError, option
 
@@ -33,18 +33,14 @@ class Splits:
         for file in _lists(index, task):
             with index.diagnostics.reading(file):
                 for line in read_lines(file):
-                    self._listed[stem_of(line.strip('"'))].add(usual_split_name(file.stem))
+                    self._listed[bare_stem(line.strip('"'))].add(usual_split_name(file.stem))
 
     def of(self, *files: Path | None) -> set[str]:
         """The splits of a label file and its image."""
         known = [file for file in files if file is not None]
         if split := next(filter(None, map(self._index.folder_split, known)), None):
             return {split}
-        return {
-            split
-            for file in known
-            for split in self._listed.get(stem_of(file.name if is_image(file) else file.stem), ())
-        }
+        return {split for file in known for split in self._listed.get(file_stem(file), ())}
 
 
 def choose_split(index: FileIndex, items: Iterable[tuple[Item, set[str]]]) -> ChosenSplit[Item]:

@@ -39,7 +39,7 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
     for file, image in ImageFinder(index).pair(files):
         files_of[image].append(file)
     drawings = [
-        Drawing(label, image, partial(_shapes, own))
+        Drawing(label, image, partial(_shapes, own), is_as_displayed=False)
         for image, own in files_of.items()
         for label in (own[:1] if image else own)
     ]
@@ -47,7 +47,7 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
 
 
 def _shapes(files: list[Path], image: ImageSource) -> list[Shape]:
-    return [_shape(region, len(image.grid) == 3) for file in files for region in _regions(file)]
+    return [_shape(region) for file in files for region in _regions(file)]
 
 
 def _regions(file: Path) -> list["ImagejRoi"]:
@@ -72,15 +72,13 @@ def _regions(file: Path) -> list["ImagejRoi"]:
     return regions
 
 
-def _shape(region: "ImagejRoi", is_on_volume: bool) -> Shape:
+def _shape(region: "ImagejRoi") -> Shape:
     """The class is the region's name less its numbering, or else its group."""
     name = _NUMBERING.sub("", region.name).strip() or (
         f"group {region.group}" if region.group else FOREGROUND
     )
     position = region.z_position or region.position
-    if is_on_volume and not position:
-        raise ValueError(f"the region {region.name!r} does not say which slice it is on")
-    shape = Shape(clean_name(name), [], plane=position - 1 if is_on_volume else 0)
+    shape = Shape(clean_name(name), [], plane=position - 1 if position else None)
     if region.subtype.name in ("TEXT", "ARROW", "IMAGE"):
         return shape
     try:

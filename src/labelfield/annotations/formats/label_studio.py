@@ -171,7 +171,7 @@ def _shape(value: Record, image: ImageSource) -> Shape | None:
 
 def _brush(encoded: tuple[int, ...], image: ImageSource) -> Runs:
     """A brush region is an RGBA picture, packed as runs of bytes. It covers what is over half opaque."""
-    values, lengths = _unpack(bytes(encoded), 4 * image.shape[0] * image.shape[1])
+    values, lengths = _unpack(bytes(encoded), 4 * image.grid[0] * image.grid[1])
     # Byte 4p + 3 is the alpha of pixel p, so a run that ends before byte e ends before pixel e // 4.
     ends = np.cumsum(lengths) // 4
     has_alpha = np.diff(ends, prepend=0) > 0

@@ -6,33 +6,42 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from labelfield.annotations.class_lists import ClassList, find_class_list
-from labelfield.annotations.dataset import Dataset
+from labelfield.annotations.dataset import Dataset, Sample, read_labelled
 from labelfield.annotations.diagnostics import Diagnostics, some
 from labelfield.annotations.files.index import JPEG_SUFFIXES, FileIndex, is_image
 from labelfield.annotations.files.naming import (
+    file_stem,
     fold,
     mask_preference,
     masks_among,
 )
 from labelfield.annotations.files.pairing import ImageFinder, Pair, note_unlabelled_images, paired
 from labelfield.annotations.files.splits import Splits, choose_split
-from labelfield.annotations.image_checks import check_whole, with_equal_bands
+from labelfield.annotations.image_checks import with_equal_bands
+from labelfield.annotations.masks.objects import object_keys
+from labelfield.annotations.masks.opening import MaskedImage, open_masked
 from labelfield.annotations.masks.parts import parts_dataset
-from labelfield.annotations.masks.reading import MaskedImage, mask_dataset
-from labelfield.annotations.masks.scan import MaskScan, scan_mask
+from labelfield.annotations.masks.reading import mask_dataset
+from labelfield.annotations.masks.scan import MaskScan
 from labelfield.annotations.options import Options
+from labelfield.annotations.slices import volume_sample
 from labelfield.classes import UNLABELLED
-from labelfield.errors import InputError, option
-from labelfield.images.opening import open_stack
-from labelfield.images.source import ImageSource
+from labelfield.errors import option
+from labelfield.images.containers.slice_folders import numbered
+from labelfield.images.listing import is_slice_folder
+from labelfield.images.names import stem_of
+from labelfield.images.opening import images_in, open_image
 from labelfield.runtime.tasks import map_tasks
 
+_ZARR_GROUPS = ("zarr.json", ".zgroup")
 _PHOTOGRAPH_SUFFIXES = (*JPEG_SUFFIXES, ".tif", ".tiff")
 
 
 def find(index: FileIndex) -> list[Path]:
-    """The files that are masks by their folder, or by their name beside an image."""
+    """The files that are masks by their folder, by their name beside an image, or as an OME-Zarr's labels."""
     files = [file for file in index.label_files if is_image(file)]
     if not files:
         return []
@@ -51,13 +60,19 @@ def find(index: FileIndex) -> list[Path]:
         # A photograph called mask_1.jpg has an annotation file of its own.
         return (is_twin or file in by_name) and fold(file.stem) not in annotated
 
-    return [file for file in files if file in images and is_beside_its_image(file)]
+    inside = [
+        found.parent
+        for image in index.images
+        if image.is_dir()
+        for name in _ZARR_GROUPS
+        for found in image.glob(f"labels/*/{name}")
+    ]
+    return [file for file in files if file in images and is_beside_its_image(file)] or sorted(inside)
 
 
 def read(index: FileIndex, masks: list[Path]) -> Dataset:
     diagnostics, options, splits = index.diagnostics, index.options, Splits(index, "Segmentation")
-    finder = ImageFinder(index, sorted(set(index.images).difference(masks)))
-    pairs = _one_kind(index, finder.pair(masks))
+    pairs = _one_kind(index, _pair(index, masks))
     choice = choose_split(index, [(pair, splits.of(*pair)) for pair in pairs])
     chosen = paired(index, choice.items, once=False)
     note_unlabelled_images(index, chosen, spare=[*masks, *(pair.image for pair in pairs)])
@@ -72,14 +87,25 @@ def read(index: FileIndex, masks: list[Path]) -> Dataset:
     if len({pair.image for pair in chosen}) < len(chosen):
         diagnostics.stop_if_problems()
         dataset = parts_dataset(index, found, listed)
-        return replace(dataset, split=choice.split, splits=choice.splits)
-    others = []
-    if options.ignored.is_given or not _is_plainly_listed([row.scan for row in found], listed):
-        rest = sorted({pair for pair in pairs if pair.image}.difference(chosen))
-        quietly = partial(_scan_pair, options=options, diagnostics=Diagnostics())
-        others = [row.scan for rows in map_tasks(quietly, rest) for row in rows]
-    dataset = mask_dataset(found, listed, options, diagnostics, others)
-    return replace(dataset, split=choice.split, splits=choice.splits)
+    else:
+        others = []
+        if options.ignored.is_given or not _is_plainly_listed([row.scan for row in found], listed):
+            rest = sorted({pair for pair in pairs if pair.image}.difference(chosen))
+            quietly = partial(_scan_pair, options=options, diagnostics=Diagnostics())
+            others = [row.scan for rows in map_tasks(quietly, rest) for row in rows]
+        dataset = _with_object_files(index, mask_dataset(found, listed, options, diagnostics, others), found)
+    return replace(_as_volumes(index, dataset), split=choice.split, splits=choice.splits)
+
+
+def _pair(index: FileIndex, masks: list[Path]) -> list[Pair]:
+    images = set(index.images).difference(masks)
+    if images.issuperset(mask.parent.parent for mask in masks):
+        return [Pair(mask, mask.parent.parent) for mask in masks]
+    pairs, folders = ImageFinder(index, sorted(images)).pair(masks), [*{image.parent for image in images}]
+    is_lone = len(masks) == len(folders) == 1 and not pairs[0].image
+    return (
+        [Pair(masks[0], folders[0])] if is_lone and is_slice_folder(folders[0], index.options.axes) else pairs
+    )
 
 
 def _one_kind(index: FileIndex, pairs: list[Pair]) -> list[Pair]:
@@ -112,32 +138,49 @@ def _is_plainly_listed(scans: list[MaskScan], listed: ClassList | None) -> bool:
 
 
 def _scan_pair(pair: Pair, options: Options, diagnostics: Diagnostics) -> list[MaskedImage]:
-    """One row for an image, or one for each slice of a stack."""
     assert pair.image is not None
-    images: tuple[ImageSource, ...] = ()
-    with diagnostics.reading(pair.image):
-        stack = open_stack(pair.image, axes=options.axes)
-        images = stack.slices
-        check_whole(images[-1])
-    if not images:
-        return []
-    with diagnostics.reading(pair.label):
-        masks = open_stack(pair.label, axes=stack.axes + "YX" if stack.axes else None, raw=True).slices
-        if len(masks) != len(images):
-            raise InputError(
-                f"{pair.label}: it has {len(masks)} slices, but {pair.image} has {len(images)}; "
-                f"if those are channels, say so with {option('axes')}"
-            )
-        for mask in masks:
-            if options.ignored.nothing:
-                mask.nodata = None
-            elif mask.nodata is not None:
-                diagnostics.decide(
-                    f"unlabelled: the masks' nodata value, {mask.nodata:g} ({option('ignore', 'none')})"
-                )
-        suffixes = [f"_{number}" for number in range(1, len(images) + 1)] if stack.axes else [""]
-        return [
-            MaskedImage(pair.image.stem + suffix, image, scan_mask(mask, image))
-            for suffix, image, mask in zip(suffixes, images, masks, strict=True)
-        ]
-    return []
+    return open_masked(stem_of(pair.image), pair.image, pair.label, options, diagnostics)
+
+
+def _with_object_files(index: FileIndex, dataset: Dataset, rows: list[MaskedImage]) -> Dataset:
+    """Add the numbered masks in a folder beside the class masks', as `predict`, exports and VOC have them."""
+    folders = ("objects", "SegmentationObject") if index.options.kind else ("objects",)
+    own = {
+        (file.parent.parent, file_stem(file)): file
+        for file in index.label_files
+        if file.parent.name in folders
+    }
+    masks = (row.scan.source.path or Path() for row in rows)
+    files = [own.get((mask.parent.parent, file_stem(mask))) for mask in masks]
+    if index.options.kind == "masks" or None in files or len(set(files)) < len(files):
+        return dataset
+    samples = []
+    for sample, file in zip(dataset.samples, filter(None, files), strict=True):
+        for row in open_masked(sample.stem, sample.image, file, Options(), index.diagnostics):
+            keys = object_keys(row.scan)
+            objects = row.scan.reader(dict(zip(keys, keys, strict=True)), np.int32(0))
+            samples.append(replace(sample, objects=partial(read_labelled, objects, sample.read_mask)))
+    index.diagnostics.decide(
+        f"objects come from the numbered masks ({option('kind', 'masks')} for classes alone)"
+    )
+    return replace(dataset, samples=tuple(samples), kind="objects")
+
+
+def _as_volumes(index: FileIndex, dataset: Dataset) -> Dataset:
+    """If the user says that images have depth, a folder of numbered slices is one volume."""
+    planes_in: dict[Path, dict[Path, Sample]] = defaultdict(dict)
+    for sample in dataset.samples:
+        file = sample.image.path or Path()
+        planes_in[file.parent][file] = sample
+    if dataset.kind != "masks" or not all(
+        is_slice_folder(folder, index.options.axes) for folder in planes_in
+    ):
+        return dataset
+    samples = []
+    for folder, planes in planes_in.items():
+        volume = open_image(folder, axes="ZYX", spacing=index.options.given_spacing)
+        files = numbered(images_in(folder)).values()
+        at_depth = {z: planes[file] for z, file in enumerate(files) if file in planes}
+        samples.append(volume_sample(stem_of(folder), volume, at_depth))
+    index.diagnostics.decide("each folder of numbered slices is one volume")
+    return replace(dataset, samples=tuple(samples))

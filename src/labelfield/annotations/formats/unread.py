@@ -6,6 +6,7 @@ from pathlib import Path
 from labelfield.annotations.diagnostics import some
 from labelfield.annotations.files.index import FileIndex
 from labelfield.errors import InputError
+from labelfield.images.names import unread_reason
 
 # These would otherwise be taken for masks of classes.
 _MISLEADING = {
@@ -48,6 +49,9 @@ def refuse_unread(index: FileIndex) -> None:
             if re.search(sign, opening):
                 raise InputError(f"{file}: {remedy}")
     _refuse_by_name(index.label_files, _BY_NAME)
+    for file in index.label_files:
+        if reason := unread_reason(file):
+            raise InputError(f"{file}: no labels found, and {reason}")
 
 
 def _refuse_by_name(files: list[Path], remedies: dict[str, str]) -> None:

@@ -23,7 +23,6 @@ from labelfield.annotations.shapes.geometry import Area, Polygon, rectangle, str
 from labelfield.annotations.text import validated
 from labelfield.classes import BACKGROUND, FOREGROUND, clean_name
 from labelfield.errors import InputError, option
-from labelfield.images.geo_extra import geo_module
 from labelfield.images.source import ImageSource
 
 _CLASS_FIELDS = (
@@ -70,7 +69,7 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
     for file, image in choice.items:
         files_of[image].append(file)
     drawings = [
-        Drawing(found[0], image, partial(_shapes, [layer for file in found for layer in layers[file]]))
+        Drawing(found[0], image, partial(_shapes, [layer for file in found for layer in layers[file]]), False)
         for image, found in files_of.items()
     ]
     every = [layer for found in layers.values() for layer in found]
@@ -121,7 +120,7 @@ class _NamedLayer:
         if corners is None:
             return []
         low, high = (extreme.reduceat(corners, self._starts[:-1]) for extreme in (np.minimum, np.maximum))
-        meets = np.isfinite(low + high) & (high >= 0) & (low <= image.shape[1::-1])
+        meets = np.isfinite(low + high) & (high >= 0) & (low <= image.grid[:-3:-1])
         shapes = []
         for index in np.flatnonzero(meets.all(axis=1)):
             number, name, kind, lengths = self._parts[index]
@@ -163,33 +162,25 @@ class _NamedLayer:
         return (on_map - transform[:, 2]) @ np.linalg.inv(transform[:, :2]).T
 
     def _on_map(self, crs: str, image: ImageSource) -> np.ndarray:
-        assert image.georeference is not None and image.path is not None
-        target = f"EPSG:{image.georeference.epsg}"
-        if target == crs:
-            return self._corners
-        rasterio, warp = geo_module("rasterio", self._path), geo_module("rasterio.warp", self._path)
-        if image.georeference.epsg is None:
-            with rasterio.open(image.path.absolute(), driver="GTiff") as raster:
-                if not raster.crs:
-                    raise InputError(
-                        f"{image.name}: it states no coordinate system to bring {self._path} into"
-                    )
-                target = raster.crs.to_wkt()
-        if target not in self._projected:
+        import rasterio.warp
+
+        assert image.georeference is not None
+        target = image.georeference.crs
+        if not target:
+            raise InputError(f"{image.name}: it states no coordinate system to bring {self._path} into")
+        if (key := target.to_wkt()) not in self._projected:
             try:
                 with rasterio.Env():
-                    moved = warp.transform(
-                        _parsed(rasterio, crs), _parsed(rasterio, target), *self._corners.T
+                    code = crs.removeprefix("EPSG:")
+                    source = (
+                        rasterio.CRS.from_epsg(int(code)) if code.isdigit() else rasterio.CRS.from_wkt(crs)
                     )
-                self._projected[target] = np.transpose(moved)
+                    self._projected[key] = np.transpose(
+                        rasterio.warp.transform(source, target, *self._corners.T)
+                    )
             except Exception as error:  # GDAL's errors have no public class.
                 raise InputError(f"{self._path}: cannot reproject it onto {image.name}: {error}") from error
-        return self._projected[target]
-
-
-def _parsed(rasterio: Any, crs: str) -> Any:
-    code = crs.removeprefix("EPSG:")
-    return rasterio.CRS.from_epsg(int(code)) if code.isdigit() else rasterio.CRS.from_wkt(crs)
+        return self._projected[key]
 
 
 def _areas(kind: str, paths: list[np.ndarray]) -> list[Area]:

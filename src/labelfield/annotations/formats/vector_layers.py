@@ -11,7 +11,7 @@ from msgspec import Struct
 from labelfield.annotations.shapes.geometry import points
 from labelfield.annotations.text import read_json, validated
 from labelfield.errors import InputError
-from labelfield.images.geo_extra import geo_module
+from labelfield.images.files import extra_module
 
 WGS84 = "EPSG:4326"
 _DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile"}
@@ -62,7 +62,7 @@ class Layer(NamedTuple):
 def read_layers(path: Path) -> list[Layer]:
     if path.suffix.lower() not in _DRIVERS:
         return [_geojson(path)]
-    fiona, layers = geo_module("fiona", path), []
+    fiona, layers = extra_module("fiona", "geo", path), []
     try:
         for name in fiona.listlayers(path.absolute()):
             with fiona.open(

@@ -145,7 +145,7 @@ def _shape(fields: list[str], names: dict[int, str], image: ImageSource) -> tupl
     fractions = points(numbers[: len(numbers) // 2 * 2])  # A number left over is a confidence.
     if (np.abs(fractions - 0.5) > 0.5 + _MAX_OVERSHOOT).any():
         raise ValueError("coordinates should be fractions of the image's size, from 0 to 1, not pixels")
-    name, corners = names.get(int(label), str(int(label))), fractions * image.shape[1::-1]
+    name, corners = names.get(int(label), str(int(label))), fractions * image.grid[:-3:-1]
     if len(corners) > 2:
         return enclosed_area(corners), Shape(name, polygon(corners))
     centre, size = corners

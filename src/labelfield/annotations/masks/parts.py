@@ -10,15 +10,17 @@ import numpy as np
 
 from labelfield.annotations.class_lists import ClassList
 from labelfield.annotations.class_names import number_classes, order_names
-from labelfield.annotations.dataset import Dataset, MaskReader, Sample
+from labelfield.annotations.dataset import Dataset, MaskReader, Sample, spread
 from labelfield.annotations.diagnostics import some
 from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.naming import distinguishing_words
 from labelfield.annotations.masks.objects import is_one_piece
-from labelfield.annotations.masks.reading import MaskedImage, pieces_dataset
+from labelfield.annotations.masks.opening import MaskedImage
+from labelfield.annotations.masks.reading import pieces_dataset
 from labelfield.annotations.masks.scan import MaskScan, scan_mask
 from labelfield.classes import BACKGROUND, FOREGROUND, UNLABELLED, is_background
 from labelfield.errors import InputError, option
+from labelfield.images.names import stem_of
 from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Window
 
@@ -43,7 +45,7 @@ def parts_dataset(index: FileIndex, rows: Sequence[MaskedImage], listed: ClassLi
         sorted((_part(index, row) for row in own), key=lambda part: -part.size) for own in rows_of.values()
     ]
     repeat_a_name = any(len({_name(part, False) for part in parts}) < len(parts) for parts in groups)
-    probed = [row.scan for row in rows[:: -(-len(rows) // 8)] if len(row.scan.keys) > 1]
+    probed = [row.scan for row in spread(list(rows), 8) if len(row.scan.keys) > 1]
     are_objects = repeat_a_name and (
         options.kind == "objects" or 2 * sum(map(is_one_piece, probed)) > len(probed)
     )
@@ -88,7 +90,7 @@ def _part(index: FileIndex, row: MaskedImage) -> _Part:
         raise InputError(
             f"{image}: it is labelled more than once, and {file} is not black and white; keep one mask"
         )
-    names = [*index.folders(file), file.name.removesuffix(".gz").rpartition(".")[0]]
+    names = [*index.folders(file), stem_of(file)]
     words = distinguishing_words(names, [*index.folders(image), image.name])
     blocks = [block for block, held in scan.blocks if not on.keys().isdisjoint(held.tolist())]
     return _Part(file, words, scan.reader(on, np.uint8(0)), size, blocks)

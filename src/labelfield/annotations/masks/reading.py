@@ -2,25 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from labelfield.annotations.class_lists import ClassList
 from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.diagnostics import Diagnostics
 from labelfield.annotations.masks.classes import classify, folder_of
 from labelfield.annotations.masks.objects import judge_values, numbered_sample, object_keys, with_pieces
+from labelfield.annotations.masks.opening import MaskedImage
 from labelfield.annotations.masks.scan import MaskScan
 from labelfield.annotations.masks.values import is_jpeg
 from labelfield.annotations.options import Options
 from labelfield.classes import BACKGROUND, BINARY_NAMES, Classes, is_background
 from labelfield.errors import InputError, option
-from labelfield.images.source import ImageSource
-
-
-class MaskedImage(NamedTuple):
-    stem: str
-    image: ImageSource
-    scan: MaskScan
 
 
 def mask_dataset(

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from labelfield.annotations.dataset import BLOCK_SIDE, MaskReader, Sample
-from labelfield.annotations.image_checks import size_of
 from labelfield.classes import UNLABELLED, Colour
 from labelfield.errors import InputError
 from labelfield.images.source import ImageSource
@@ -69,12 +68,7 @@ def blocks_of(grid: tuple[int, ...]) -> list[Window]:
     return [tile.core for tile in cut_tiles(grid, (_BLOCK_DEPTH, BLOCK_SIDE, BLOCK_SIDE)[-len(grid) :])]
 
 
-def scan_mask(mask: ImageSource, image: ImageSource | None = None) -> MaskScan:
-    """Count the keys of a mask, after checking it against its image."""
-    if image is not None and mask.grid != image.grid:
-        raise InputError(
-            f"{mask.name}: the mask is {size_of(mask.grid)}, but {image.name} is {size_of(image.grid)}"
-        )
+def scan_mask(mask: ImageSource) -> MaskScan:
     bands = mask.bands - mask.has_alpha
     if bands != 1 and (bands, mask.dtype) != (3, np.uint8):
         raise InputError(

@@ -20,6 +20,7 @@ from labelfield.annotations.image_checks import check_whole, finish_samples, siz
 from labelfield.annotations.options import Undrawn
 from labelfield.annotations.shapes.geometry import Area, joint_extent, pixel_bounds
 from labelfield.annotations.shapes.painting import Painting, WindowIndex
+from labelfield.annotations.slices import volume_sample
 from labelfield.classes import (
     BACKGROUND,
     ERASER_NAME,
@@ -28,9 +29,11 @@ from labelfield.classes import (
     is_background,
 )
 from labelfield.errors import option
+from labelfield.images.names import stem_of
 from labelfield.images.opening import open_image
 from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Window, cut_tiles
+from labelfield.images.views import as_displayed
 from labelfield.runtime.tasks import map_tasks
 
 MANY_SHAPES = 10
@@ -43,7 +46,7 @@ class Shape(NamedTuple):
     name: str
     areas: Sequence[Area]
     tool: Literal["box", "area", "stroke"] = "area"
-    plane: int = 0
+    plane: int | None = None
     """The z-slice that it lies in, in a volume."""
 
 
@@ -53,19 +56,25 @@ class Drawing(NamedTuple):
     label: Path
     image: Path | None
     shapes: Callable[[ImageSource], list[Shape]]
+    is_as_displayed: bool = True
+    """Whether the tool turns a TIFF as its orientation tag says. Fiji, QuPath and GDAL do not."""
 
 
 class _Drawn(NamedTuple):
     stem: str
     image: ImageSource
     shapes: list[Shape]
+    volume: tuple[str, ImageSource, int] | None = None
+    """For a slice: the stem of its volume, the volume, and the slice's z."""
 
 
 def check_stated_size(image: ImageSource, width: object, height: object) -> None:
     """Refuse shapes that were drawn on another version of the image. Tools write 0 for a size they lack."""
+    if len(image.grid) != 2:
+        raise ValueError(f"it was drawn on one image, but {image.name} is a volume")
     stated = tuple(round(float(str(side or 0).strip() or 0)) for side in (height, width))
-    if all(stated) and stated != image.shape[:2]:
-        change = "turned by its EXIF orientation" if stated[::-1] == image.shape[:2] else "resized"
+    if all(stated) and stated != image.grid:
+        change = "turned by its EXIF orientation" if stated[::-1] == image.grid else "resized"
         sizes = f"it was drawn at {size_of(stated)}, but {image.name} is {size_of(image.grid)}"
         raise ValueError(f"{sizes}; was the image {change}?")
 
@@ -133,6 +142,8 @@ def assemble(
     samples = [_mask_sample(*pair, labels, canvas) for pair in zip(drawn, paintings, strict=True)]
     if kind == "masks" and any(shape.tool == "stroke" and shape.name != IGNORE_NAME for shape in shapes):
         samples = [replace(sample, objects=None) for sample in samples]
+    if kind == "masks":  # Nothing links an object's outlines from slice to slice, so objects stay in 2-D.
+        samples = _join_planes(drawn, samples)
     return Dataset(tuple(samples), classes, kind, choice.split, choice.splits)
 
 
@@ -168,21 +179,46 @@ def _draw(index: FileIndex, drawings: list[Drawing]) -> list[_Drawn]:
                     shapes.append(shape._replace(areas=areas))
                 else:
                     diagnostics.skip("shapes that are empty or outside their image", drawing.image.name)
-            drawn.append(_Drawn(drawing.image.stem, image, shapes))
+            drawn += _by_plane(stem_of(drawing.image), image, shapes)
     return drawn
+
+
+def _by_plane(stem: str, image: ImageSource, shapes: list[Shape]) -> list[_Drawn]:
+    """In a volume, only the slices that have shapes are labelled."""
+    if len(image.grid) == 2:
+        return [_Drawn(stem, image, shapes)]
+    shapes_at = defaultdict(list)
+    for shape in shapes:
+        if shape.plane is None or not 0 <= shape.plane < image.grid[0]:
+            raise ValueError(
+                f"{image.name} is a volume, and a shape is on none of its {image.grid[0]} slices"
+            )
+        shapes_at[shape.plane].append(shape)
+    return [
+        _Drawn(f"{stem}_{z + 1}", image.plane(z), shapes_at[z], (stem, image, z)) for z in sorted(shapes_at)
+    ]
+
+
+def _join_planes(drawn: list[_Drawn], samples: list[Sample]) -> list[Sample]:
+    planes_of: dict[tuple[str, ImageSource], dict[int, Sample]] = defaultdict(dict)
+    for row, sample in zip(drawn, samples, strict=True):
+        if row.volume is None:
+            return samples
+        planes_of[row.volume[:2]][row.volume[2]] = sample
+    return [volume_sample(*volume, planes) for volume, planes in planes_of.items()]
 
 
 def _open(index: FileIndex, drawing: Drawing) -> ImageSource | None:
     assert drawing.image is not None
     with index.diagnostics.reading(drawing.image):
-        image = open_image(drawing.image, axes=index.options.axes)
+        image = open_image(drawing.image, axes=index.options.axes, spacing=index.options.given_spacing)
         check_whole(image)
-        return image
+        return as_displayed(image) if drawing.is_as_displayed else image
     return None
 
 
 def _bounds(area: Area, image: ImageSource) -> Window:
-    return pixel_bounds(area.extent).overlap(image.bounds)
+    return pixel_bounds(area.extent).overlap(Window.whole(image.grid[-2:]))
 
 
 def _class_order(index: FileIndex, label: Path, shapes: list[Shape], declared: Sequence[str]) -> list[str]:

@@ -1,0 +1,141 @@
+"""The strokes of an ilastik pixel classification project. Its classifier is a pickle, and is never opened."""
+
+import json
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from labelfield.annotations.class_names import number_classes
+from labelfield.annotations.dataset import Dataset
+from labelfield.annotations.files.index import FileIndex
+from labelfield.annotations.files.pairing import ImageFinder
+from labelfield.annotations.image_checks import size_of, with_equal_bands
+from labelfield.annotations.masks.opening import MaskedImage, have_same_slices, readings, scan_frames
+from labelfield.annotations.masks.reading import pieces_dataset
+from labelfield.annotations.text import validated
+from labelfield.classes import clean_name
+from labelfield.errors import InputError, option
+from labelfield.images.arrays import Layout, lazy_stack, parse_axes
+from labelfield.images.files import extra_module
+from labelfield.images.names import stem_of
+from labelfield.images.tiles import Window
+
+_FILE_AND_DATASET = re.compile(r"(.*?\.(?:h5|hdf5|hdf))/(.+)", re.IGNORECASE)
+
+
+class _Axis(Struct):
+    key: str
+
+
+class _AxisTags(Struct):
+    axes: list[_Axis]
+
+
+def find(index: FileIndex) -> list[Path]:
+    return index.labels(".ilp")
+
+
+def read(index: FileIndex, files: list[Path]) -> Dataset:
+    [file, *others], diagnostics = files, index.diagnostics
+    if others:
+        raise InputError(f"{index.label_root}: it holds {len(files)} ilastik projects; give one of them")
+    rows: list[MaskedImage] = []
+    names: list[str] = []
+    with (
+        diagnostics.reading(file),
+        extra_module("h5py", "volumes", file).File(file, "r", locking=False) as project,
+    ):
+        if "PixelClassification/LabelSets" not in project:
+            raise ValueError("only pixel classification projects are read; export the labels as TIFF")
+        names = [clean_name(_text(name)) for name in _entry(project, "PixelClassification/LabelNames")[()]]
+        finder = ImageFinder(index)
+        for key, blocks in project["PixelClassification/LabelSets"].items():
+            if len(blocks):
+                lane = _entry(project, f"Input Data/infos/lane{int(key.removeprefix('labels')):04}/Raw Data")
+                with diagnostics.reading(file):
+                    rows += _read_lane(index, finder, file, lane, blocks)
+    diagnostics.stop_if_problems()
+    classes, labels = number_classes(index, names, names)
+    table = {value: labels[name] for value, name in enumerate(names, 1)}
+    images = with_equal_bands([row.image for row in rows], diagnostics)
+    samples = tuple(row.scan.sample(row.stem, image, table) for row, image in zip(rows, images, strict=True))
+    dataset = Dataset(samples, classes, "masks")
+    return pieces_dataset(dataset) if index.options.kind == "objects" else dataset
+
+
+def _read_lane(
+    index: FileIndex, finder: ImageFinder, file: Path, lane: Any, blocks: Any
+) -> list[MaskedImage]:
+    """A lane is one image. Its shape may list the axes in another order than its blocks of labels do."""
+    axes = _axes(_entry(lane, "axistags")[()])
+    lengths = dict(zip(axes, map(int, _entry(lane, "shape")[()]), strict=True)) | {"C": 1}
+    tags = next(iter(blocks.values())).attrs.get("axistags")
+    block_axes = axes if tags is None else _axes(tags)
+    first_rank = next(iter(blocks.values())).ndim
+    block_axes += "C" * ("C" not in block_axes and first_rank > len(block_axes))
+    layout = Layout(block_axes, tuple(lengths.get(axis, 1) for axis in block_axes))
+    placed = [_placed(block, len(block_axes)) for block in blocks.values()]
+    strokes = lazy_stack(str(file), partial(_read_box, placed), np.dtype(np.uint8), layout)
+    written = _text(_entry(lane, "filePath")[()]).replace("\\", "/")
+    if "location" in lane and _text(lane["location"][()]) == "ProjectInternal":
+        stem = Path(_text(_entry(lane, "nickname")[()])).name
+        image = _entry(lane.file, f"Input Data/local_data/{_text(_entry(lane, 'datasetId')[()])}")[()]
+    else:
+        match = _FILE_AND_DATASET.fullmatch(written)
+        path = finder.named(match[1] if match else written, file)
+        if path is None:
+            raise ValueError(f"its image {written} is missing; put it beside it, or give {option('images')}")
+        stem, image = stem_of(path), path / match[2] if match else path
+    choices = [axes, axes.replace("C", ""), strokes.axes + "YX"]
+    # An HDF5 or NumPy array has the project's axes, whereas a picture names its own.
+    is_array = not isinstance(image, Path) or not image.suffix.lower().startswith(
+        (".png", ".jp", ".tif", ".bmp")
+    )
+    for stack in readings(
+        image,
+        written,
+        [*choices, None] if is_array else [None, *choices],
+        spacing=index.options.given_spacing,
+    ):
+        if have_same_slices(stack, strokes):
+            stack = stack._replace(axes=strokes.axes, shape=strokes.shape)
+            return scan_frames(stem, stack, strokes)
+    raise ValueError(
+        f"{written} is no longer {size_of(strokes.shape + strokes.slices[0].grid)}, as it was painted"
+    )
+
+
+def _placed(block: Any, rank: int) -> tuple[Window, np.ndarray]:
+    """A block says where it lies as text, such as "[0:50,100:150,0:1]"."""
+    edges = list(map(int, re.findall(r"\d+", _text(block.attrs.get("blockSlice", "")))))
+    if len(edges) != 2 * rank or Window(*edges[::2], *edges[1::2]).shape != getattr(block, "shape", None):
+        raise ValueError(f"the block {block.name} does not fit the place that it states")
+    return Window(*edges[::2], *edges[1::2]), block[()]
+
+
+def _read_box(blocks: list[tuple[Window, np.ndarray]], box: Window) -> np.ndarray:
+    values = np.zeros(box.shape, np.uint8)
+    for place, block in blocks:
+        if min(place.overlap(box).shape) > 0:
+            shared = place.overlap(box)
+            part = values[shared.within(box).slices]
+            np.maximum(part, block[shared.within(place).slices], out=part, casting="unsafe")
+    return values
+
+
+def _axes(tags: object) -> str:
+    return parse_axes("".join(axis.key for axis in validated(json.loads(_text(tags)), _AxisTags).axes))
+
+
+def _entry(group: Any, name: str) -> Any:
+    if name not in group:
+        raise ValueError(f"the entry {name!r} is missing")
+    return group[name]
+
+
+def _text(stored: object) -> str:
+    return stored.decode() if isinstance(stored, bytes) else str(stored)
