@@ -92,6 +92,7 @@ def compare(train, test, paper_contexts):
     mixture = fit(preset)  # First, so that it is exactly what `train --preset he2006` gives.
     single = fit(replace(preset, crf=replace(preset.crf, objective=pseudo_likelihood)), contexts=(1,))
     plain = fit(preset, contexts=(paper_contexts,), gate_score_repeats=0)
+    paper_gate = fit(PRESETS["he2006-paper-gate"])
     plain_name = f"mixture, {paper_contexts} contexts, gate on histograms alone"
     rng = np.random.default_rng(0)
     methods = {
@@ -100,12 +101,14 @@ def compare(train, test, paper_contexts):
         "superpixel classifiers of the mixture": labeller(replace(mixture, crf=None)),
         "single CRF, pseudo-likelihood": labeller(single),
         "mixture, --preset he2006": labeller(mixture),
+        "mixture, --preset he2006-paper-gate": labeller(paper_gate),
         plain_name: labeller(plain),
         "the same, told the true context": with_true_context(plain),
     }
     return {name: measure(label, test) for name, label in methods.items()} | {
         "mean shift": (np.nan, measure(tune_mean_shift(train, rng), test)[1]),
         "gate of the preset": (gate_accuracy(mixture, test), np.nan),
+        "gate on all features, as in the paper": (gate_accuracy(paper_gate, test), np.nan),
         "gate on histograms alone": (gate_accuracy(plain, test), np.nan),
         "contexts that the preset chose": (len(mixture.unary.frequencies), np.nan),
         "boundary exponent that it chose": (mixture.crf.potts_terms[0].exponent, np.nan),

@@ -13,7 +13,6 @@ import numpy as np
 
 import labelfield
 from benchmarks.harness.tables import print_header, print_row
-from labelfield.models.quadtree.field import unlearned_field
 from labelfield.models.quadtree.loss import classes_present, evaluate_labels, level_scores, right_labels
 from labelfield.runtime.tasks import map_tasks
 
@@ -53,7 +52,7 @@ def best_threshold(field, scores, present):
 def label_every_way(field, threshold, scores, present):
     hierarchy, tree = field.hierarchy, field.tree
     blind = right_labels(present, hierarchy).mean(axis=0).argmax(axis=1)
-    unlearned = unlearned_field(tree, hierarchy, scores.shape[2], logarithmic=field.logarithmic)
+    unlearned = field.unlearned()
     # Naming one of several classes is never wrong where "multiple" is right, which this baseline exploits.
     single = hierarchy.label_probabilities(by_scale(scores, tree))[..., :-1].argmax(axis=2)
     return {
