@@ -53,6 +53,12 @@ def stripe_names(dataset, count, index=0):
     return named(dataset, index)[0, (np.arange(count) * WIDTH + WIDTH // 2) // count].tolist()
 
 
+def extent(mask):
+    """Left, top, right and bottom."""
+    rows, columns = np.nonzero(mask)
+    return columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
+
+
 def refusal(path, **options):
     with pytest.raises(InputError) as caught:
         load_dataset(path, **options)

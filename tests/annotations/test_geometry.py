@@ -5,6 +5,7 @@ import pytest
 from matplotlib.path import Path as Outline
 
 from labelfield.annotations.shapes.geometry import Polygon, Runs, pixel_bounds, stroke
+from labelfield.annotations.shapes.painting import WindowIndex
 from labelfield.images.tiles import Window, cut_tiles
 
 WHOLE = Window(0, 0, 40, 50)
@@ -52,3 +53,14 @@ def test_a_stroke_has_its_width():
     assert np.flatnonzero(mask[:, 10]).tolist() == [8, 9, 10, 11]
     assert np.flatnonzero(mask[20]).tolist() == [28, 29, 30, 31]
     assert mask[9, 30] and not mask[:, :5].any()
+
+
+def test_the_index_finds_the_windows_that_meet():
+    rng = np.random.default_rng(0)
+    corners, sides = rng.integers(0, 900, (300, 2)), (2 ** rng.uniform(0, 9, (300, 2))).astype(int)
+    windows = [Window(*edges) for edges in np.c_[corners, corners + sides].tolist()]
+    index = WindowIndex(windows)
+    for window in windows[:60]:
+        assert index.meeting(window) == [
+            at for at, other in enumerate(windows) if min(window.overlap(other).shape) > 0
+        ]

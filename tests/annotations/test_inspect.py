@@ -1,3 +1,4 @@
+import numpy as np
 import typer
 from labelled_files import photo, stripes, write
 from typer.testing import CliRunner
@@ -29,3 +30,13 @@ def test_damage_inside_an_image_is_found(tmp_path):
     content = (write(tmp_path, {"a.png": photo(), "a_mask.png": stripes(0, 1)}) / "a.png").read_bytes()
     write(tmp_path, {"a.png": content[:500] + content[900:]})
     assert "a.png: cannot read" in str(CliRunner().invoke(app, [str(tmp_path)]).exception)
+
+
+def test_objects_and_volumes_are_shown(tmp_path):
+    mask = np.zeros((5, 24, 32), np.uint16)
+    mask[1:3, 2:14, 4:20] = np.arange(1, 13).reshape(3, 4).repeat(4, 0).repeat(4, 1)
+    write(tmp_path, {"a.tif": mask, "a_masks.tif": mask})
+    output = CliRunner().invoke(app, [str(tmp_path), "--axes", "ZYX", "--pixel-size", "50x4x4nm"]).stdout
+    lines = {" ".join(line.split()) for line in output.splitlines()}
+    assert {"volumes 1; 32 x 24 x 5 voxels; 1 band of uint16", "spacing 50 x 4 x 4 nm"} < lines
+    assert {"labels objects", "1 384 10.0% 12 1 foreground"} < lines

@@ -22,6 +22,11 @@ MASK = stripes(0, 1)
         ("{}_img.tif", "{}_masks.tif"),
         ("a{}.jpg", "a{}.png"),
         ("a{}.png", "masks/a{}.png"),
+        ("a{}.tif", "a{}.png"),
+        ("a{}.ome.tif", "a{}_Simple Segmentation.tif"),
+        ("images/{:02}.tif", "masks/labels{:08}.png"),
+        ("images/t{:03}.tif", "gt/man_seg{}.tif"),
+        ("images/my a{}.png", "masks/0a1b2c3d-my_a{}.png"),
         ("Tile {}/images/part.jpg", "Tile {}/masks/part.png"),
         ("images/frame_{}/0.png", "masks/frame_{}/0.png"),
         ("case{}/img.png", "case{}/label.png"),
@@ -38,6 +43,31 @@ def test_each_mask_finds_its_own_image(tmp_path, image, mask):
     found = {sample.image.path: named(dataset, index)[0, -1] for index, sample in enumerate(dataset.samples)}
     assert found == {tmp_path / image.format(number): str(number) for number in (1, 2, 11)}
     assert len({sample.stem for sample in dataset.samples}) == 3
+
+
+def test_names_that_do_not_pair_are_told(tmp_path):
+    write(tmp_path, {f"x/{n}.png": photo() for n in (0, 1)} | {f"y/man{n}.png": MASK for n in (1, 2)})
+    message = refusal(tmp_path / "y", images=tmp_path / "x")
+    assert "man1.png, man2.png" in message and "0.png, 1.png" in message and "--images" not in message
+
+
+def test_unlabelled_images_of_the_split_are_kept(tmp_path):
+    write(tmp_path, {f"{split}/images/{stem}.png": photo() for split in ("train", "test") for stem in "abc"})
+    write(tmp_path, {"train/masks/a.png": MASK, "test/masks/a.png": MASK, "train/images/c.png": b"junk"})
+    assert [image.path for image in load_dataset(tmp_path).unlabelled] == [tmp_path / "train/images/b.png"]
+
+
+@pytest.mark.parametrize("orientation", [3, 6])
+def test_an_orientation_tag_does_not_part_a_mask_from_its_image(tmp_path, orientation):
+    write(tmp_path, {"a_mask.tif": MASK})
+    tifffile.imwrite(tmp_path / "a.tif", MASK * 200, extratags=[(274, "H", 1, orientation)])
+    [sample] = load_dataset(tmp_path).samples
+    np.testing.assert_array_equal(sample.image.read()[..., 0], sample.read_mask() * 200)
+
+
+def test_panoptic_pictures_are_not_masks(tmp_path):
+    write(tmp_path, {"images/a.png": photo(), "annotations/panoptic_train/a.png": MASK})
+    assert "panoptic" in refusal(write(tmp_path, {"annotations/panoptic_train.json": {"images": []}}))
 
 
 def test_splits_are_found_and_chosen(tmp_path):

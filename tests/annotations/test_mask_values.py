@@ -25,6 +25,7 @@ def folder(root, *masks, suffix="png", lists=None):
         ((0, 1, 255), None, None, ["0", "1", ""]),
         ((0, 255), None, None, ["0", "255"]),
         ((0, 127, 255), None, None, ["0", "127", "255"]),
+        ((85, 170, 255), None, None, ["85", "170", "255"]),
         ((0, 100, 255), None, None, ["0", "100", ""]),
         ((0, 100, 255), None, "none", ["0", "100", "255"]),
         ((0, 1, 2, 255), None, 0, ["", "1", "2", ""]),
@@ -107,6 +108,38 @@ def test_a_masks_nodata_is_unlabelled(tmp_path):
     tifffile.imwrite(tmp_path / "masks/0.tif", stripes(1, 2, 9), extratags=[(42113, "s", 0, "9")])
     assert stripe_names(load_dataset(tmp_path), 3) == ["1", "2", ""]
     assert stripe_names(load_dataset(tmp_path, ignore="none"), 3) == ["1", "2", "9"]
+
+
+@pytest.mark.parametrize("strays", [[1], [254, 254], [128], [3, 37, 200], list(range(40, 240, 15))])
+def test_stray_greys_do_not_make_white_unlabelled(tmp_path, strays):
+    mask = stripes(0, 255)
+    mask[: len(strays), 4] = strays
+    assert "--binary" in refusal(folder(tmp_path, mask))
+    np.testing.assert_array_equal(load_dataset(tmp_path, binary=True).samples[0].read_mask(), mask >= 128)
+
+
+def test_a_rare_class_beside_unlabelled_pixels_is_no_stray(tmp_path):
+    mask = stripes(0, 255)
+    mask[4:7, 4:10] = 1
+    np.testing.assert_array_equal(
+        load_dataset(folder(tmp_path, mask), binary=True).samples[0].read_mask(), mask
+    )
+
+
+def test_transparent_palette_entries_are_unlabelled(tmp_path):
+    picture = indexed(stripes(0, 1, 2), [BLACK, RED, GREEN])
+    picture.info["transparency"] = 0
+    assert stripe_names(load_dataset(folder(tmp_path, picture)), 3) == ["", "1", "2"]
+
+
+@pytest.mark.parametrize("data", ["", "set.yaml"])
+def test_ultralytics_masks_follow_their_mapping(tmp_path, data):
+    config = "masks_dir: maps\nnames: {0: wall, 1: sky}\nlabel_mapping: {0: ignore_label, 1: 0, 2: 1, 7: 0}"
+    write(
+        tmp_path, {"images/train/a.png": photo(), "maps/train/a.png": stripes(0, 1, 2, 7), "set.yaml": config}
+    )
+    dataset = load_dataset(tmp_path / data)
+    assert (dataset.classes.names, stripe_names(dataset, 4)) == (("wall", "sky"), ["", "wall", "sky", "wall"])
 
 
 def test_binary_leaves_borders_unlabelled(tmp_path):

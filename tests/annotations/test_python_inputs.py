@@ -113,3 +113,14 @@ def test_an_export_replaces_nothing(tmp_path):
     with pytest.raises(InputError, match="already exists"):
         export_dataset(as_dataset(photo(), MASK, kind="masks"), write(tmp_path, {"classes.txt": "mine"}))
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("classes.txt", "mine")]
+
+
+def test_what_a_killed_export_left_does_not_block_the_next(tmp_path):
+    export_dataset(as_dataset(photo(), MASK), write(tmp_path, {".partial/images/9.png": b"", ".lock": b""}))
+    assert sorted(path.name for path in tmp_path.rglob("*")) == [
+        "0.png",
+        "0.png",
+        "classes.txt",
+        "images",
+        "masks",
+    ]

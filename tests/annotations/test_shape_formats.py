@@ -7,12 +7,13 @@ import json
 
 import numpy as np
 import pytest
-from labelled_files import HEIGHT, WIDTH, named, photo, refusal, write
+from labelled_files import HEIGHT, WIDTH, extent, named, photo, refusal, write
 from PIL import Image
 from pycocotools import mask as coco_masks
 
 from labelfield import InputError, load_dataset
 from labelfield.annotations.dataset import Box
+from labelfield.annotations.diagnostics import Diagnostics
 
 SQUARE = [[4, 4], [20, 4], [20, 20], [4, 20]]
 
@@ -51,11 +52,6 @@ def load(root, name, content, **options):
 
 def refuse(root, name, content, **options):
     return refusal(write(root, {"a.png": photo(), name: content}), **options)
-
-
-def extent(mask):
-    rows, columns = np.nonzero(mask)
-    return columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -219,6 +215,78 @@ def test_label_studio_brush_with_literal_chunks(tmp_path):
     np.testing.assert_array_equal(named(dataset) == "cat", bitmap)
 
 
+def test_a_shape_is_not_lost_inside_a_later_one(tmp_path):
+    small = {"segmentation": [[8, 8, 12, 8, 12, 12, 8, 12]], "category_id": 10}
+    mask = named(load(tmp_path, "x.json", coco(small, {"segmentation": [np.ravel(SQUARE).tolist()]})))
+    assert (extent(mask == "dog"), (mask == "cat").sum()) == ((8, 8, 12, 12), 240)
+
+
+def test_in_yolo_the_smaller_polygon_wins(tmp_path):
+    mask = named(load(tmp_path, "a.txt", "1 0 0 .5 0 .5 .5 0 .5\n0 .25 0 1 0 1 1 .25 1"))
+    assert (mask == "1").sum() == 16 * 12
+
+
+def test_label_studios_yolo_export_mixes_boxes_and_polygons(tmp_path):
+    files = {"images/0a1b2c3d-a.png": photo(), "classes.txt": "bolt\nnut", "notes.json": {"categories": []}}
+    write(tmp_path, files | {"labels/0a1b2c3d-a.txt": "0 .25 .25 .25 .5\n1 .5 .5 1 .5 1 1 .5 1"})
+    for _ in ("the uploaded picture", "the user's own copy"):
+        mask = named(load_dataset(tmp_path))
+        assert (extent(mask == "bolt"), extent(mask == "nut")) == ((4, 0, 12, 12), (16, 12, 32, 24))
+        next((tmp_path / "images").iterdir()).rename(tmp_path / "images/a.png")
+
+
+def test_cvat_turns_a_voc_box(tmp_path):
+    sides = "<bndbox><xmin>4</xmin><ymin>10</ymin><xmax>20</xmax><ymax>14</ymax></bndbox>"
+    turn = "<attributes><attribute><name>rotation</name><value>90.0</value></attribute></attributes>"
+    dataset = load(
+        tmp_path, "a.xml", f"<annotation><object><name>ship</name>{sides}{turn}</object></annotation>"
+    )
+    np.testing.assert_allclose(dataset.samples[0].boxes, [Box(0, 10, 4, 14, 20)])
+
+
+QUARTER = {"points": [[0, 0], [50, 0], [50, 50], [0, 50]], "original_width": WIDTH}
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"label": [QUARTER | {"polygonlabels": ["cat"]}], "quality": [QUARTER | {"choices": ["blurry"]}]}],
+        [{"outline": [QUARTER], "label": [QUARTER | {"labels": ["cat"]}]}],
+        [
+            {"updated_at": "2024-01-02", "label": [QUARTER | {"polygonlabels": ["cat"]}]},
+            {"updated_at": "2024-01-01", "label": [QUARTER | {"polygonlabels": ["dog"]}]},
+        ],
+    ],
+)
+def test_json_min_repeats_regions_and_tasks(tmp_path, rows):
+    dataset = load(tmp_path, "x.json", [{"id": 1, "image": "/data/upload/1/a.png"} | row for row in rows])
+    assert (dataset.classes.names, (named(dataset) == "cat").sum()) == (("background", "cat"), 16 * 12)
+
+
+def test_a_date_is_not_an_upload_prefix(tmp_path):
+    region = QUARTER | {"polygonlabels": ["cat"]}
+    write(tmp_path, {"20240102-plot.png": photo(), "plot.png": photo()})
+    write(tmp_path, {"x.json": [task(dict(region), image="/data/local-files/?d=20240101-plot.png")]})
+    assert "no image goes with 20240101-plot.png" in refusal(tmp_path)
+    write(tmp_path, {"x.json": [task(region, image="/data/upload/1/9f3c2a1b-20240102-plot.png")]})
+    assert load_dataset(tmp_path).samples[0].stem == "20240102-plot"
+
+
+def test_a_task_with_two_images(tmp_path):
+    results = [
+        {"to_name": key, "original_width": WIDTH, "value": QUARTER | {"labels": [key]}} for key in "ab"
+    ]
+    content = [{"data": {"a": "a.png", "b": "b.png"}, "annotations": [{"result": results}]}]
+    dataset = load(write(tmp_path, {"b.png": photo()}), "x.json", content)
+    assert [(dataset.samples[at].stem, named(dataset, at)[0, 0]) for at in (0, 1)] == [("a", "a"), ("b", "b")]
+
+
+@pytest.mark.parametrize("mistake", [TypeError, AttributeError, IndexError, KeyError])
+def test_our_own_mistakes_are_not_blamed_on_a_file(mistake):
+    with pytest.raises(mistake), Diagnostics().reading("a.json"):
+        raise mistake
+
+
 def damaged(content):
     """Copies of some JSON with one member removed or replaced by something of another type."""
     for key in list(content) if isinstance(content, dict) else range(len(content)):
@@ -235,6 +303,8 @@ def damaged(content):
     "content",
     [
         coco({"segmentation": {"size": [HEIGHT, WIDTH], "counts": [700, 68]}}, {"bbox": [1, 1, 5, 5]}),
+        coco({"segmentation": [[1, 1, 9, 1, 9, 9]]}, {"bbox": [1, 1, 5, 5], "attributes": {"rotation": 9}}),
+        [{"id": 1, "image": "a.png", "label": [QUARTER | {"polygonlabels": ["cat"]}]}],
         labelme(("cat", "line", SQUARE[:2]), imageWidth=WIDTH),
         [task({"x": 9, "y": 9, "width": 50, "height": 50, "rectanglelabels": ["cat"]})],
         {

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from labelled_files import named, photo, refusal, write
+from labelled_files import extent, named, photo, refusal, stripes, write
 
 from labelfield import load_dataset
 
@@ -68,6 +68,7 @@ def test_the_class_attribute(tmp_path):
     write_raster(tmp_path / "scene.tif")
     write_layer(tmp_path / "x.gpkg", [(LAKE, {"cover": "water", "owner": "state"})])
     assert "cover, owner with --class-field" in refusal(tmp_path)
+    assert load_dataset(tmp_path, binary=True).classes.names == ("foreground",)
     assert "no attribute 'use'" in refusal(tmp_path, class_field="use")
     assert load_dataset(tmp_path, class_field="Cover").classes.names == ("water",)
 
@@ -89,6 +90,71 @@ def test_qupath_annotations_are_in_pixels(tmp_path):
 def test_map_coordinates_need_a_georeferenced_image(tmp_path):
     write_layer(write(tmp_path, {"a.png": photo()}) / "x.shp", [(LAKE, {"class": "lake"})])
     assert "not georeferenced" in refusal(tmp_path)
+
+
+def square_on_map(transform, crs=None):
+    """GeoJSON that covers rows and columns 4 to 11."""
+    corners = [transform @ corner for corner in ((4, 4), (12, 4), (12, 12), (4, 12), (4, 4))]
+    feature = {"properties": {"class": "a"}, "geometry": {"type": "Polygon", "coordinates": [corners]}}
+    return {"type": "FeatureCollection", "features": [feature], "crs": crs and {"properties": {"name": crs}}}
+
+
+def assert_square(root):
+    mask = named(load_dataset(root)) == "a"
+    assert (extent(mask), mask.sum()) == ((4, 4, 12, 12), 64)
+
+
+@pytest.mark.parametrize(
+    ("crs", "transform", "stated"),
+    [(UTM, TRANSFORM, UTM), ("EPSG:4326", rasterio.Affine(0.5, 0, 10, 0, -0.5, 50), None)],
+)
+def test_a_world_file_places_a_picture(tmp_path, crs, transform, stated):
+    with rasterio.open(
+        tmp_path / "a.png", "w", "PNG", 32, 24, 3, crs, transform, "uint8", worldfile="YES"
+    ) as raster:
+        raster.write(np.moveaxis(photo(), 2, 0))
+    assert_square(write(tmp_path, {"x.geojson": square_on_map(transform, stated)}))
+
+
+def test_a_compound_system_is_its_horizontal_part(tmp_path):
+    write_raster(tmp_path / "a.tif")
+    compound = "urn:ogc:def:crs,crs:EPSG::32633,crs:EPSG::5773"
+    assert_square(write(tmp_path, {"x.geojson": square_on_map(TRANSFORM, compound)}))
+
+
+def test_a_raster_in_feet(tmp_path):
+    feet, transform = "+proj=utm +zone=10 +datum=WGS84 +units=ft", rasterio.Affine(6, 0, 1.6e6, 0, -6, 1.6e7)
+    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 32, 24, 3, feet, transform, "uint8") as raster:
+        raster.write(np.moveaxis(photo(), 2, 0))
+    [feature] = square_on_map(transform)["features"]
+    feature["geometry"] = warp.transform_geom(feet, "EPSG:4326", feature["geometry"])
+    assert_square(write(tmp_path, {"x.geojson": {"features": [feature]}}))
+
+
+def test_qgis_draws_below_the_axis_and_saves_qupaths_class_as_text(tmp_path):
+    layer = square_on_map(rasterio.Affine.scale(1, -1))
+    layer["features"][0]["properties"] = {"classification": '{"name": "a", "color": [200, 0, 0]}'}
+    assert_square(write(tmp_path, {"a.ome.tif": photo(), "b.png": photo(), "a.geojson": layer}))
+
+
+def test_a_mask_on_another_grid_is_refused(tmp_path):
+    write_raster(tmp_path / "a.tif")
+    write_raster(tmp_path / "a_mask.tif", TRANSFORM @ rasterio.Affine.translation(2, 0))
+    assert "another grid" in refusal(tmp_path)
+
+
+@pytest.mark.parametrize("labels", ["masks/scene.png", "images/scene_mask.png", "x.geojson"])
+def test_a_file_for_each_band_is_one_image(tmp_path, labels):
+    write(
+        tmp_path, {labels: square_on_map(TRANSFORM) if "json" in labels else stripes(0, 1), "images/.x": ""}
+    )
+    for band in range(3):
+        path = tmp_path / f"images/scene_B{band + 2}.tif"
+        with rasterio.open(path, "w", "GTiff", 32, 24, 1, UTM, TRANSFORM, "uint8") as raster:
+            raster.write(photo()[..., band], 1)
+    [sample] = load_dataset(tmp_path).samples
+    assert sample.stem == "scene"
+    np.testing.assert_array_equal(sample.image.read(), photo())
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):

@@ -36,7 +36,9 @@ class FileIndex:
         """Whether the labels were given as a YAML file, which stands for its folder."""
         walked = self.label_root.parent if self.is_config else self.label_root
         self.label_files = self._walk(walked)
-        if image_root.is_file() and not is_image(image_root):
+        if self.is_config and image_root == self.label_root:
+            image_root = walked
+        elif image_root.is_file() and not is_image(image_root):
             image_root = enclosing_folders(image_root.parent, roles=("masks",))[-1]
         self.image_root = image_root
         self.is_apart = not image_root.samefile(walked)

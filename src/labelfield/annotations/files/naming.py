@@ -38,7 +38,7 @@ _IMAGE_WORDS = (
         "picture",
         "pictures",
     ),
-    *("imagestr", "raw", "rgb", "sat", "tile", "frame", "frames", "input", "inputs", "original"),
+    *("raw", "rgb", "sat", "tile", "frame", "frames", "input", "inputs", "original"),
 )
 _OTHER_WORDS = ("segmentationobject", "visualization", "overlays", "probabilities", "uncertainty")
 

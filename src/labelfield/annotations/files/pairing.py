@@ -75,7 +75,7 @@ class ImageFinder:
         if is_one_file(self._index.label_root) and is_one_file(self._index.image_root):
             return [Pair(label, self._index.image_root) for label in labels]
         images = list(map(self.namesake, labels))
-        for looser in (self._by_folder, self._by_part_of_name, self._by_number):
+        for looser in (self._by_folder, self._by_part_of_name, self._by_start_of_image, self._by_number):
             images = images if any(images) else looser(labels)
         return list(map(Pair, labels, images))
 
@@ -107,6 +107,11 @@ class ImageFinder:
     def _by_part_of_name(self, labels: Sequence[Path]) -> list[Path | None]:
         """Such as a_L.png, a_object2.png or pore_a.png for a.png."""
         return [self._first(map(self._by_stem.get, partial_stems(file_stem(one))), one) for one in labels]
+
+    def _by_start_of_image(self, labels: Sequence[Path]) -> list[Path | None]:
+        """Such as a.nii.gz for nnU-Net's a_0000.nii.gz."""
+        starts = self._grouped(lambda image: next(iter(partial_stems(file_stem(image))), None))
+        return [self._first([starts.get(without_mask_affix(file_stem(label)))], label) for label in labels]
 
     def _by_number(self, labels: Sequence[Path]) -> list[Path | None]:
         """Such as labels00000007.png for 07.tif, if that gives every label an image of its own."""

@@ -168,13 +168,13 @@ def _with_object_files(index: FileIndex, dataset: Dataset, rows: list[MaskedImag
 
 def _as_volumes(index: FileIndex, dataset: Dataset) -> Dataset:
     """If the user says that images have depth, a folder of numbered slices is one volume."""
+    if dataset.kind != "masks" or any(len(sample.image.grid) == 3 for sample in dataset.samples):
+        return dataset
     planes_in: dict[Path, dict[Path, Sample]] = defaultdict(dict)
     for sample in dataset.samples:
         file = sample.image.path or Path()
         planes_in[file.parent][file] = sample
-    if dataset.kind != "masks" or not all(
-        is_slice_folder(folder, index.options.axes) for folder in planes_in
-    ):
+    if not all(is_slice_folder(folder, index.options.axes) for folder in planes_in):
         return dataset
     samples = []
     for folder, planes in planes_in.items():
