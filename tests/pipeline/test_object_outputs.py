@@ -14,8 +14,9 @@ from stand_in import BrightestBand, NotBlack, Raster, blobs, blotches, prepared,
 from labelfield import Outputs, label_files
 from labelfield.annotations.dataset import Dataset, Sample
 from labelfield.classes import UNLABELLED
-from labelfield.images.opening import open_image
+from labelfield.images.opening import open_image, open_stack
 from labelfield.outputs import canvas
+from labelfield.outputs.rasters import write_raster
 from labelfield.pipeline import checkpoints
 from labelfield.pipeline.each_image import for_each_stack
 from labelfield.pipeline.evaluation import evaluate_pixels
@@ -194,3 +195,21 @@ def test_an_interrupted_volume_goes_on_where_it_stopped(tmp_path, out, monkeypat
     run(out, 3, resume=False)
     assert run(out, resume=False) == whole
     assert max(steps) == 8
+
+
+@pytest.mark.parametrize("suffix", [".nii.gz", ".ome.zarr", ".h5"])
+def test_a_volume_comes_back_in_its_own_container_and_can_be_done_again(tmp_path, out, suffix):
+    library = pytest.importorskip({".nii.gz": "nibabel", ".ome.zarr": "zarr", ".h5": "h5py"}[suffix])
+    volume, image = np.uint8(blobs((6, 30, 40))), tmp_path / f"a{suffix}"
+    stack = open_stack(volume, axes="ZYX", spacing="4x2x2um")
+    if suffix == ".nii.gz":
+        library.save(library.Nifti1Image(volume.T, np.diag([0.002, 0.002, 0.004, 1])), image)
+    else:
+        write_raster(image, stack, stack.slices)
+    for resume in (False, False, True):
+        report = label_files(NotBlack(), tmp_path, out, outputs=OBJECTS, resume=resume)
+        assert (report.masks, report.resumed) == ({image: out / image.name}, [image] * resume)
+    np.testing.assert_array_equal(open_image(out / image.name, raw=True).read()[..., 0], volume)
+    numbers = open_image(out / "objects/a.tif", raw=True)
+    np.testing.assert_array_equal(numbers.read()[..., 0], ndimage.label(volume)[0])
+    assert numbers.spacing.to("um").sizes == pytest.approx((4, 2, 2))

@@ -78,10 +78,10 @@ def reporting() -> Iterator[None]:
             stack.callback(logger.removeHandler, handler)
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(level)
-        # Dask logs a traceback for each failure of a cluster, which is then reported in one line.
-        dask_log = logging.getLogger("distributed.client")
-        stack.callback(setattr, dask_log, "disabled", dask_log.disabled)
-        dask_log.disabled = True
+        # These libraries log failures that we then report ourselves, in one line.
+        for logger in map(logging.getLogger, ("distributed.client", "tifffile")):
+            stack.callback(setattr, logger, "disabled", logger.disabled)
+            logger.disabled = True
         if bar:
             stack.callback(bar.close)
             stack.enter_context(watching(bar))

@@ -46,10 +46,9 @@ class OverlaySource(DerivedSource):
 
 
 def rims(numbers: np.ndarray) -> np.ndarray:
-    """Which pixels of numbered objects (H, W) have a side on another object, or on none."""
-    differs = np.zeros(numbers.shape, bool)
-    for found, values in ((differs, numbers), (differs.T, numbers.T)):
-        changes = values[1:] != values[:-1]
-        found[1:] |= changes
-        found[:-1] |= changes
-    return differs & (numbers > 0)
+    """The outlines of numbered objects (H, W), one pixel wide: of two that touch, the later has the line."""
+    found = np.zeros(numbers.shape, bool)
+    for lines, values in ((found, numbers), (found.T, numbers.T)):
+        lines[1:] |= values[1:] > values[:-1]
+        lines[:-1] |= values[:-1] > values[1:]
+    return found
