@@ -205,9 +205,7 @@ def ome_set(folder, images):
     for number, (size, frames) in enumerate(images):
         data = ""
         for time, plane in enumerate(frames):
-            data += (
-                f'<TiffData FirstT="{time}" IFD="0" PlaneCount="1"><UUID FileName="{len(planes)}.ome.tif">'
-            )
+            data += f'<TiffData FirstT="{time}" IFD="0" PlaneCount="1"><UUID FileName="{len(planes)}.tif">'
             data += f"urn:uuid:{len(planes)}</UUID></TiffData>"
             planes.append(plane)
         xml += (
@@ -218,7 +216,7 @@ def ome_set(folder, images):
     for number, plane in enumerate(planes):
         root = f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{number}">'
         description = f'<?xml version="1.0"?>{root}{xml}</OME>'
-        tifffile.imwrite(folder / f"{number}.ome.tif", plane[..., 0], description=description, metadata=None)
+        tifffile.imwrite(folder / f"{number}.tif", plane[..., 0], description=description, metadata=None)
 
 
 @pytest.mark.parametrize("is_alone", [False, True])
@@ -226,7 +224,7 @@ def test_each_file_of_an_ome_set_gives_its_own_series(tmp_path, is_alone):
     second = blotches(40, 50, bands=1)
     ome_set(tmp_path, [(0.5, [blotches(20, 30, bands=1)]), (2, [second])])
     if is_alone:
-        (tmp_path / "0.ome.tif").unlink()
+        (tmp_path / "0.tif").unlink()
     source = open_image(list_images([tmp_path])[-1])
     assert_windows_match(source, second)
     assert source.spacing == ((2, 2), "µm")
@@ -239,7 +237,7 @@ def test_an_ome_stack_in_several_files_is_one_image(tmp_path):
     assert files_of(path) == sorted(tmp_path.iterdir())
     for source, expected in zip(open_stack(path).frames, planes, strict=True):
         assert_windows_match(source, expected)
-    (tmp_path / "2.ome.tif").unlink()
+    (tmp_path / "2.tif").unlink()
     with pytest.raises(InputError, match="missing"):
         open_stack(path)
 

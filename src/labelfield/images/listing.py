@@ -6,11 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from labelfield.errors import InputError
-from labelfield.images.containers.band_files import band_files, find_band_sets, is_quality_layer
+from labelfield.images.containers.band_files import band_files, find_band_sets, quality_layers
 from labelfield.images.containers.sidecars import find_sidecars, sidecar_names
 from labelfield.images.containers.slice_folders import numbered
+from labelfield.images.files import reading
 from labelfield.images.names import (
     IMAGE_SUFFIXES,
+    TIFF_SUFFIXES,
     is_image,
     is_litter,
     split_hdf5,
@@ -46,31 +48,23 @@ def list_images(
     for path in map(Path, paths):
         is_one = not path.is_dir() or is_zarr(path) or is_slice_folder(path, axes)
         for file in [path] if is_one else _list_folder(path, passed_over):
-            found.setdefault(os.path.normpath(file.absolute()), file)
+            found.setdefault(_key(file), file)
     return group_files(list(found.values()), passed_over)
 
 
 def group_files(paths: Sequence[Path], passed_over: dict[Path, str] | None = None) -> list[Path]:
     """The paths with one for each set of band files or OME files, and none for the parts of a VRT."""
-    passed_over = {} if passed_over is None else passed_over
     parts: set[str] = set()
     for path in paths:
-        if suffix_of(path) == ".vrt" or ".ome.tif" in path.name.lower():
-            own = os.path.normpath(path.absolute())
-            if own not in parts:
-                parts |= {os.path.normpath(file.absolute()) for file in files_of(path)} - {own}
-    paths = [path for path in paths if os.path.normpath(path.absolute()) not in parts]
+        if _key(path) not in parts:
+            parts |= set(map(_key, _linked_files(path))) - {_key(path)}
+    paths = [path for path in paths if _key(path) not in parts]
     sets = find_band_sets(paths, open_stack)
-    scenes = set(sets.values())
-    images: dict[Path, None] = {}
-    for path in paths:
-        if path not in sets and any(is_quality_layer(path, scene) for scene in scenes):
-            passed_over[path] = "a quality layer or preview of a scene, not one of its bands"
-        else:
-            images[sets.get(path, path)] = None
-        if path in sets and path not in band_files(sets[path]):
-            passed_over[path] = "a coarser copy of a band"
-    return list(images)
+    extras = dict.fromkeys(quality_layers(paths, sets.values()), "a scene's quality layer or preview")
+    extras |= {path: "a coarser copy of a band" for path in sets if path not in band_files(sets[path])}
+    if passed_over is not None:
+        passed_over |= {path: extras[path] for path in paths if path in extras}
+    return list(dict.fromkeys(sets.get(path, path) for path in paths if path not in extras))
 
 
 def is_slice_folder(folder: Path, axes: str | None) -> bool:
@@ -90,13 +84,25 @@ def files_of(path: Path) -> list[Path]:
     if parts := band_files(path) or (images_in(path) if path.is_dir() else []):
         return [file for part in parts for file in files_of(part)]
     path, _ = split_hdf5(path)
-    files = [path]
-    with suppress(InputError):  # Whoever opens the image will report it.
+    return list(dict.fromkeys([path, *_linked_files(path), *find_sidecars(path)]))
+
+
+def _linked_files(path: Path) -> Sequence[Path]:
+    """The files that a VRT or a file of an OME set draws on."""
+    with suppress(InputError), reading(path):  # Whoever opens the image will report it.
         if suffix_of(path) == ".vrt":
-            files = list(open_stack(path, raw=True).files)
-        elif ".ome.tif" in path.name.lower():
-            files += open_stack(path, raw=True).files
-    return list(dict.fromkeys(files + find_sidecars(path)))
+            from labelfield.images.containers.vrt import vrt_files
+
+            return vrt_files(path)
+        if suffix_of(path) in TIFF_SUFFIXES:
+            from labelfield.images.containers.tiff_series import ome_set_files
+
+            return ome_set_files(path)
+    return ()
+
+
+def _key(path: Path) -> str:
+    return os.path.normpath(path.absolute())
 
 
 def _list_folder(folder: Path, passed_over: dict[Path, str]) -> list[Path]:

@@ -87,7 +87,7 @@ def write_hdf5(path: Path, stack: Stack, spacing: Spacing | None) -> None:
         }
         for a in axes
     ]
-    with extra_module("h5py", "volumes", path).File(path, "w", locking=False) as file:
+    with extra_module("h5py", "volumes", path).File(path, "w") as file:
         dataset = file.create_dataset(
             "exported_data", shape, stack.slices[0].dtype, chunks=chunk_shape(stack, axes), compression=2
         )

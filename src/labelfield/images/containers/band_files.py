@@ -5,7 +5,7 @@ Such a set goes by one path that is not on disk, and lists its files as a shell 
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +36,9 @@ _BAND = re.compile(
 )
 _SET = re.compile(r"(?P<scene>[^{}]*)\{(?P<parts>[^{}]+,[^{}]+)\}(?P<suffix>\.\w+)")
 _PRODUCT = re.compile(r"L[CETOM]0\d_L[12]|T\d\d[A-Z]{3}_\d{8}T")
-_QUALITY_LAYER = re.compile(r"B?QA.*|S[RT]_[A-Z_]+|[SV][AZ]A|(TCI|SCL|AOT|WVP|PVI)(_\d+m)?")
+_QUALITY_LAYER = re.compile(
+    r"(?P<scene>|.*?_)(B?QA[A-Z_]*|S[RT]_[A-Z_]+|[SV][AZ]A|(TCI|SCL|AOT|WVP|PVI)(_\d+m)?)"
+)
 
 
 def band_files(path: Path) -> list[Path]:
@@ -68,11 +70,11 @@ def find_band_sets(paths: Sequence[Path], open_file: Callable[[Path], Stack]) ->
     return sets
 
 
-def is_quality_layer(path: Path, band_set: Path) -> bool:
-    """Whether a file is one of the masks, angles or previews that come with a set."""
-    scene = band_set.name.partition("{")[0]
-    is_beside = path.parent == band_set.parent and path.stem.startswith(scene)
-    return is_beside and bool(_QUALITY_LAYER.fullmatch(path.stem.removeprefix(scene)))
+def quality_layers(paths: Sequence[Path], sets: Iterable[Path]) -> set[Path]:
+    """Those of the paths that are the masks, angles or previews that come with one of the sets."""
+    scenes = {(path.parent, path.name.partition("{")[0]) for path in sets}
+    matches = ((path, _QUALITY_LAYER.fullmatch(path.stem)) for path in paths)
+    return {path for path, match in matches if match and (path.parent, match["scene"]) in scenes}
 
 
 def open_band_set(path: Path, open_file: Callable[[Path], Stack]) -> Stack:

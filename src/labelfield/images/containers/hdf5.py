@@ -21,7 +21,7 @@ _LEAST_CHUNK_SIDE = 256  # Along y and x. The file is opened for each chunk, so 
 def open_hdf5(path: Path, inner: str | None, axes: str | None) -> Stack:
     """The dataset called `inner`, or else the file's only image."""
     h5py = extra_module("h5py", "volumes", path)
-    with h5py.File(path, "r", locking=False) as file:
+    with h5py.File(path, "r") as file:
         names: list[str] = []
         file.visit(names.append)
         names = [name for name in names if getattr(file[name], "ndim", 0) >= 2]
@@ -66,5 +66,5 @@ def _spacing(dataset: Any, tags: list[dict[str, Any]]) -> Spacing | None:
 
 
 def _read_box(path: Path, name: str, box: Window) -> np.ndarray:
-    with extra_module("h5py", "volumes", path).File(path, "r", locking=False) as file:
+    with extra_module("h5py", "volumes", path).File(path, "r") as file:
         return file[name][box.slices]

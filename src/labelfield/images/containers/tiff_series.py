@@ -48,6 +48,15 @@ def series_files(path: Path, series: tifffile.TiffPageSeries) -> list[Path]:
     return list(dict.fromkeys(path.parent / page.parent.filename for page in series if page is not None))
 
 
+def ome_set_files(path: Path) -> list[Path]:
+    """`series_files`, quickly for the many TIFFs that name no other file."""
+    with tifffile.TiffFile(path) as tiff:
+        if "FileName" not in (tiff.ome_metadata or ""):
+            return [path]
+    with main_series(path) as (_, series):
+        return series_files(path, series)
+
+
 def is_slide(series: tifffile.TiffPageSeries) -> bool:
     return series.kind in _SLIDES or series.is_pyramidal
 
