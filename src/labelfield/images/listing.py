@@ -11,27 +11,13 @@ from labelfield.images.containers.sidecars import find_sidecars, sidecar_names
 from labelfield.images.containers.slice_folders import numbered
 from labelfield.images.files import reading
 from labelfield.images.names import (
-    IMAGE_SUFFIXES,
     TIFF_SUFFIXES,
-    is_image,
     is_litter,
     split_hdf5,
-    stem_of,
     suffix_of,
     unread_reason,
 )
 from labelfield.images.opening import images_in, is_zarr, open_stack
-
-__all__ = [
-    "IMAGE_SUFFIXES",
-    "files_of",
-    "group_files",
-    "is_image",
-    "is_slice_folder",
-    "list_images",
-    "stem_of",
-    "unread_reason",
-]
 
 
 def list_images(

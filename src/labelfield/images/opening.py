@@ -4,7 +4,6 @@ import os
 from copy import copy
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -162,12 +161,3 @@ def _open_file(path: Path, axes: str | None, raw: bool) -> Stack:
     from labelfield.images.containers.pictures import open_picture
 
     return open_picture(path, start)
-
-
-def __getattr__(name: str) -> Any:
-    """Names that have moved, until their users follow."""
-    from labelfield.images import listing, names
-
-    if name in ("list_images", "IMAGE_SUFFIXES"):
-        return getattr(listing if name == "list_images" else names, name)
-    raise AttributeError(name)

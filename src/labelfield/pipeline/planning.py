@@ -11,7 +11,8 @@ import numpy as np
 
 from labelfield.annotations.files.naming import labels_among
 from labelfield.errors import InputError
-from labelfield.images.listing import list_images, stem_of
+from labelfield.images.listing import list_images
+from labelfield.images.names import stem_of
 from labelfield.images.scores import ScoreFolder
 from labelfield.models.labelling import Model
 from labelfield.outputs.digests import digest_of
