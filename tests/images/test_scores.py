@@ -4,6 +4,7 @@ import cv2
 import nibabel
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 from PIL import Image
 from scipy.special import expit, softmax
@@ -141,3 +142,13 @@ def test_a_page_for_each_class(tmp_path, claim):
         tmp_path / "a.tif", np.moveaxis(shares, 2, 0), description=f"ImageJ=1.53t\n{claim}\n", **options
     )
     np.testing.assert_allclose(open_scores(tmp_path / "a.tif", open_image(shares)).read(), shares, atol=1e-6)
+
+
+def test_scores_under_a_mask_band_say_nothing(tmp_path):
+    shares, valid = SERIES[0, 0], SERIES[0, 1, ..., 0] > 0.2
+    place = rasterio.Affine.scale(2, -2)
+    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 14, 10, 3, None, place, "float32") as file:
+        file.write(np.moveaxis(shares, 2, 0))
+        file.write_mask(valid)
+    read = open_scores(tmp_path / "a.tif", open_image(shares)).read()
+    np.testing.assert_allclose(read, np.where(valid[..., None], shares, 1 / 3), atol=1e-6)

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from labelfield.errors import InputError, option
-from labelfield.images.arrays import open_array, parse_axes
+from labelfield.images.arrays import open_array
 from labelfield.images.containers.band_files import band_files, open_band_set
 from labelfield.images.containers.npy import open_npy
 from labelfield.images.containers.sidecars import find_sidecars
 from labelfield.images.containers.slice_folders import numbered, open_slice_folder
 from labelfield.images.files import reading
+from labelfield.images.layout import parse_axes
 from labelfield.images.names import (
     HDF5_SUFFIXES,
     MRC_SUFFIXES,

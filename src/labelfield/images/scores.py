@@ -11,11 +11,12 @@ import numpy as np
 
 from labelfield.classes import UNLABELLED
 from labelfield.errors import InputError
-from labelfield.images.arrays import Layout, UnknownAxesError, open_array
+from labelfield.images.arrays import open_array
 from labelfield.images.containers.npy import map_npy, open_npy
 from labelfield.images.files import reading
 from labelfield.images.names import stem_of
 from labelfield.images.opening import images_in, open_stack
+from labelfield.images.score_channels import array_channels, file_channels
 from labelfield.images.score_forms import (
     channels_in_picture,
     class_axis,
@@ -23,9 +24,8 @@ from labelfield.images.score_forms import (
     refuse_nan,
     refuse_other_labels,
 )
-from labelfield.images.source import ImageSource, Stack, Volume
+from labelfield.images.source import ImageSource, Stack
 from labelfield.images.tiles import Window
-from labelfield.images.views import Joined
 
 Planes = Callable[[Window], np.ndarray]
 """Gives a window of the stored values, with the channels first."""
@@ -134,17 +134,19 @@ def _open(scores: Any, stack: Stack, class_count: int | None) -> ScoreSource:
         # NumPy can take neither a tensor's gradient nor its bfloat16.
         array = scores.detach().float() if hasattr(scores, "detach") else scores
         array = array if isinstance(getattr(array, "dtype", None), np.dtype) else np.asarray(array)
-        stored = _array_channels(name, array, stack, class_count, partial(open_array, array, name))
+        stored = array_channels(name, array, stack, class_count, partial(open_array, array, name))
     elif (path := Path(scores)).suffix.lower() == ".npy":
         with reading(name := str(path)):
-            stored = _array_channels(name, map_npy(path)(), stack, class_count, partial(open_npy, path))
+            stored = array_channels(name, map_npy(path)(), stack, class_count, partial(open_npy, path))
     else:
-        name, stored = str(path), _file_channels(path, stack)
+        name, stored = str(path), file_channels(path, stack)
         # A nodata value such as 0 is a score too.
         silence = None if stored.nodata is None or 0 <= stored.nodata <= UNLABELLED else stored.nodata
+        if stored.valid is not None and silence is None:
+            silence = np.nan
     bands = stored.bands - (stored.has_alpha and stored.bands == 2)
     if stored.path and stored.path.suffix.lower() != ".npy":
-        if bands == 3 and stored.dtype == np.uint8:
+        if bands == 3 and stored.dtype == np.uint8 and stored.valid is None:
             bands = channels_in_picture(
                 name, _judged_values(partial(_bands_first, stored), (3, *stored.grid))
             )
@@ -170,53 +172,11 @@ class ScoreFolder:
         return self._files[stem]
 
 
-def _file_channels(path: Path, stack: Stack) -> ImageSource:
-    """A file's scores. Where it has several slices for each of the stack's, those are the channels."""
-    try:
-        stored = open_stack(path, raw=True)
-    except UnknownAxesError as error:
-        outer = "TZ"[-len(stack.axes) :] if stack.axes else ""
-        stored = open_stack(path, axes=outer + "CYX"[len(outer) - error.ndim :], raw=True)
-    count = len(stack.slices)
-    is_by_class = stored.shape[1:] == stack.shape and stored.slices[0].bands == 1
-    if not (is_by_class or (len(stored.slices) == count and stored.depth in (1, stack.depth, count))):
-        raise InputError(f"{path}: it has {len(stored.slices)} slices, but {stack.name} has {count}")
-    slices = (
-        stored.slices
-        if len(stored.slices) == count
-        else [Joined(stored.slices[at::count]) for at in range(count)]
-    )
-    return Volume(slices, str(path)) if stack.axes else slices[0]
-
-
-def _array_channels(
-    name: str, array: Any, stack: Stack, class_count: int | None, open_as: Callable[..., Stack]
-) -> ImageSource:
-    """An array's scores, opened by `open_as` with the order of axes that fits the stack."""
-    outer = "TZ"[-len(stack.axes) :] if stack.axes else ""
-    orders = [outer + "YX", outer + "CYX", "C" + outer + "YX", outer + "YXC"]
-    if not outer:
-        orders += ["TCYX", "TYXC"]  # A batch of one.
-    layouts = [Layout(axes, tuple(array.shape)) for axes in dict.fromkeys(orders) if len(axes) == array.ndim]
-    layouts = [layout for layout in layouts if layout.slice_shape == stack.shape]
-    if not layouts or 0 in array.shape or array.dtype.kind not in "biuf":
-        slices = "".join(f"{size} x " for size in stack.shape)
-        raise InputError(
-            f"{name}: expected numbers as {slices}classes x height x width, got {array.dtype} {array.shape}"
-        )
-    if outer and len(layouts) > 1:  # With as many classes as slices, only the values can tell them apart.
-        corner = np.asarray(array[(slice(0, UNLABELLED),) * (array.ndim - 2) + (slice(0, 8),) * 2], float)
-        layouts = [
-            one for one in layouts if np.allclose(corner.sum(one.axes.index("C")), 1, atol=0.01)
-        ] or layouts
-    readings = {layout.axes.find("C"): (layout.image_shape[2], *layout.image_shape[:2]) for layout in layouts}
-    axis = class_axis(name, readings, stack.slices[0], class_count)
-    slices = open_as(axes=next(one.axes for one in layouts if one.axes.find("C") == axis)).slices
-    return Volume(slices, name) if outer else slices[0]
-
-
 def _bands_first(source: ImageSource, window: Window, count: int | None = None) -> np.ndarray:
-    return np.moveaxis(source.read(window), -1, 0)[:count]
+    values = source.read(window)
+    if source.valid is not None:
+        values = np.where(source.valid.read(window), values, np.float32(np.nan))
+    return np.moveaxis(values, -1, 0)[:count]
 
 
 def _judged_values(planes: Planes, shape: tuple[int, ...]) -> np.ndarray:

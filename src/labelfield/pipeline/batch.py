@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from labelfield.errors import InputError, option
-from labelfield.images.arrays import parse_axes
+from labelfield.images.layout import parse_axes
 from labelfield.images.scores import ScoreFolder
 from labelfield.images.spacing import Spacing, SpacingLike
 from labelfield.models.labelling import check_score_count

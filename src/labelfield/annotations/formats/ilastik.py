@@ -19,8 +19,9 @@ from labelfield.annotations.masks.reading import pieces_dataset
 from labelfield.annotations.text import validated
 from labelfield.classes import clean_name
 from labelfield.errors import InputError, option
-from labelfield.images.arrays import Layout, lazy_stack, parse_axes
+from labelfield.images.arrays import lazy_stack
 from labelfield.images.files import extra_module
+from labelfield.images.layout import Layout, parse_axes
 from labelfield.images.names import stem_of
 from labelfield.images.tiles import Window
 

@@ -14,10 +14,11 @@ from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning
 
 from labelfield.errors import InputError
-from labelfield.images.arrays import Chunked, Layout, lazy_stack
+from labelfield.images.arrays import Chunked, lazy_stack
 from labelfield.images.containers.sidecars import check_sidecars
 from labelfield.images.files import check_size
 from labelfield.images.georeference import Georeference
+from labelfield.images.layout import Layout
 from labelfield.images.source import ImageSource, Stack
 from labelfield.images.tiles import Window
 

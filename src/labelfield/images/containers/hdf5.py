@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from labelfield.errors import InputError
-from labelfield.images.arrays import Chunked, Layout, ReadBox, lazy_stack, unknown_axes, unnamed_layout
+from labelfield.images.arrays import Chunked, ReadBox, lazy_stack
 from labelfield.images.files import extra_module
+from labelfield.images.layout import Layout, unknown_axes, unnamed_layout
 from labelfield.images.source import Stack
 from labelfield.images.spacing import UNKNOWN_UNIT, Spacing
 from labelfield.images.tiles import Window

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from labelfield.images.arrays import Layout, from_mapped, lazy_stack
+from labelfield.images.arrays import from_mapped, lazy_stack
 from labelfield.images.files import check_length, extra_module
+from labelfield.images.layout import Layout
 from labelfield.images.source import Stack
 from labelfield.images.spacing import Spacing
 

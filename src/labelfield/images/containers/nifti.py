@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from labelfield.errors import InputError
-from labelfield.images.arrays import Chunked, Layout, ReadBox, lazy_stack
+from labelfield.images.arrays import Chunked, ReadBox, lazy_stack
 from labelfield.images.files import check_length, extra_module
+from labelfield.images.layout import Layout
 from labelfield.images.source import Stack
 from labelfield.images.spacing import Spacing
 from labelfield.images.tiles import Window

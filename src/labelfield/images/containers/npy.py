@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from labelfield.images.arrays import from_mapped, lazy_stack, unnamed_layout
+from labelfield.images.arrays import from_mapped, lazy_stack
+from labelfield.images.layout import unnamed_layout
 from labelfield.images.source import Stack
 
 

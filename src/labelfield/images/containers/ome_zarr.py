@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from labelfield.errors import InputError
-from labelfield.images.arrays import Chunked, Layout, lazy_stack, unnamed_layout
+from labelfield.images.arrays import Chunked, lazy_stack
 from labelfield.images.files import extra_module
+from labelfield.images.layout import Layout, unnamed_layout
 from labelfield.images.source import Stack
 from labelfield.images.spacing import UNKNOWN_UNIT, Spacing
 from labelfield.images.tiles import Window

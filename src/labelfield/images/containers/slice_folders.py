@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from labelfield.errors import InputError
-from labelfield.images.arrays import Layout
+from labelfield.images.layout import Layout
 from labelfield.images.source import Stack
 
 

@@ -10,7 +10,7 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from labelfield.errors import InputError
-from labelfield.images.arrays import Layout, from_mapped, lazy_stack, unknown_axes
+from labelfield.images.arrays import from_mapped, lazy_stack
 from labelfield.images.containers.sidecars import find_sidecars
 from labelfield.images.containers.tiff_metadata import GEO_TAGS, NODATA_TAG, stated_spacing
 from labelfield.images.containers.tiff_series import main_series, series_files
@@ -23,6 +23,7 @@ from labelfield.images.files import (
     recent_blocks,
     version,
 )
+from labelfield.images.layout import Layout, unknown_axes
 from labelfield.images.source import ImageSource, Stack, native
 from labelfield.images.tiles import Window
 from labelfield.images.views import Converted, from_cmyk

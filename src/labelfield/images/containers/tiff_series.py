@@ -88,7 +88,7 @@ def _lacks_pages(tiff: tifffile.TiffFile) -> bool:
     if series.kind not in ("generic", "uniform"):
         return False
     # The last page points to no other.
-    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     return any(tiff.filehandle.read(tiff.tiff.offsetsize))
 
 
