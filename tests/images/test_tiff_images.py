@@ -281,3 +281,13 @@ def test_a_truncated_stack_is_not_taken_for_a_shorter_one(tmp_path, compression,
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     with suppress(InputError):  # A cut that takes only the text at the end leaves every slice.
         np.testing.assert_array_equal(open_image(path, axes="ZYX").read()[..., 0], data)
+
+
+@pytest.mark.parametrize(
+    ("description", "compression"),
+    [("ImageJ=1.54f\nimages=9\nslices=9\n", None), ('{"shape": [9, 40, 50]}', "tiff_lzw")],
+)
+def test_a_slice_that_kept_its_stacks_description(tmp_path, description, compression):
+    pixels = blotches(40, 50, bands=1)
+    Image.fromarray(pixels[..., 0]).save(tmp_path / "a.tif", description=description, compression=compression)
+    assert_windows_match(open_image(tmp_path / "a.tif"), pixels)

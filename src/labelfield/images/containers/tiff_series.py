@@ -80,14 +80,18 @@ def _check_claims(path: Path, tiff: tifffile.TiffFile) -> None:
 
 def _lacks_pages(tiff: tifffile.TiffFile) -> bool:
     """tifffile only logs that a file ends early, and gives the pages that there are."""
-    series = tiff.series[0]
-    if tiff.is_imagej:
-        return series.size < (tiff.imagej_metadata or {}).get("images", 1) * series.keyframe.size
+    series, page = tiff.series[0], tiff.pages.first
+    planes = (tiff.imagej_metadata or {}).get("images", 1)
     if series.kind == "shaped":
-        return series.size < math.prod((tiff.shaped_metadata or [{}])[0].get("shape", ()))
-    if series.kind not in ("generic", "uniform"):
+        shape = tuple((tiff.shaped_metadata or [{}])[0].get("shape", ()))
+        planes = math.prod(shape) // page.size if shape[-page.ndim :] == page.shape else 1
+    is_short = series.size < planes * page.size
+    # A slice that another program took from a stack keeps the stack's description, but no more of its bytes.
+    if is_short and tiff.filehandle.size > page.dataoffsets[0] + 2 * sum(page.databytecounts):
+        return True
+    if not is_short and series.kind not in ("generic", "uniform"):
         return False
-    # The last page points to no other.
+    # The last page of a whole file points to no other.
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     return any(tiff.filehandle.read(tiff.tiff.offsetsize))
 
