@@ -132,7 +132,7 @@ def test_a_raster_in_feet(tmp_path):
 
 
 def test_qgis_draws_below_the_axis_and_saves_qupaths_class_as_text(tmp_path):
-    layer = square_on_map(rasterio.Affine.scale(1, -1))
+    layer = square_on_map(rasterio.Affine.scale(1, -1), "EPSG:4326")
     layer["features"][0]["properties"] = {"classification": '{"name": "a", "color": [200, 0, 0]}'}
     assert_square(write(tmp_path, {"a.ome.tif": photo(), "b.png": photo(), "a.geojson": layer}))
 

@@ -11,6 +11,7 @@ from labelfield.annotations.dataset import MAX_UNLABELLED, Dataset, Kind, spread
 from labelfield.annotations.diagnostics import Diagnostics
 from labelfield.annotations.files.index import JPEG_SUFFIXES, FileIndex, is_one_file
 from labelfield.annotations.files.json_files import check_other_json
+from labelfield.annotations.files.naming import labels_among
 from labelfield.annotations.files.splits import Splits
 from labelfield.annotations.formats import (
     coco,
@@ -127,9 +128,9 @@ def _unlabelled_images(index: FileIndex, dataset: Dataset, like: ImageSource) ->
     """They have been reported as skipped, so any that cannot be used is simply left out."""
     images = [sample.image for sample in dataset.samples if sample.labelled == ()]
     if index.unlabelled:
-        splits, options = Splits(index), index.options
+        splits, options, made = Splits(index), index.options, labels_among(index.images)
         files = [file for file in index.unlabelled if not dataset.split or splits.of(file) <= {dataset.split}]
-        for file in spread(files, MAX_UNLABELLED):
+        for file in spread([file for file in files if file not in made], MAX_UNLABELLED):
             with Diagnostics().reading(file):
                 image = open_image(file, axes=options.axes, spacing=options.given_spacing)
                 check_whole(image)

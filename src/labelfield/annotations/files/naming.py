@@ -47,8 +47,6 @@ _TOOL_AFFIXES = (
     "gtfine_labelids",
     "cp_masks",
     r"simple[ _]segmentation",
-    "roiset",
-    "rois?",
 )
 _MASK_AFFIX = "|".join([*_TOOL_AFFIXES, *sorted(_MASK_WORDS, key=len, reverse=True)])
 _SUFFIXES = re.compile(f"(?:{'|'.join(map(re.escape, [*IMAGE_SUFFIXES, '.ome']))})+$")
@@ -63,6 +61,7 @@ def _affix_pattern(affix: str) -> re.Pattern[str]:
 
 
 _MASK_PATTERN, _IMAGE_PATTERN = _affix_pattern(_MASK_AFFIX), _affix_pattern(_IMAGE_AFFIX)
+_ROI_PATTERN = _affix_pattern("roiset|rois?")
 
 
 def fold(name: str) -> str:
@@ -75,9 +74,11 @@ def bare_stem(name: str) -> str:
     return _SUFFIXES.sub("", fold(name.replace("\\", "/").rpartition("/")[2]))
 
 
+@lru_cache(maxsize=2**16)
 def file_stem(file: Path) -> str:
     """`bare_stem` of an image or an annotation file."""
-    return bare_stem(stem_of(file))
+    stem = fold(stem_of(file))
+    return bare_stem(_ROI_PATTERN.sub("", stem) if file.suffix.lower() in (".roi", ".zip") else stem)
 
 
 def without_mask_affix(stem: str) -> str:

@@ -98,7 +98,7 @@ class _NamedLayer:
         self._parts = []
         corners = [np.empty((0, 2))]
         self.has_detections = any(map(_is_detection, layer.features))
-        for number, feature in enumerate(layer.features):
+        for number, feature in enumerate(sorted(layer.features, key=_is_detection)):
             properties, parts = feature
             name = _class_name(properties.get(field) if field else unnamed)
             if self.has_detections:  # QuPath detects cells within annotations, and nowhere else.
@@ -140,13 +140,18 @@ class _NamedLayer:
                     "images with no georeferencing and no layer of their name", Path(image.name).name
                 )
                 return None
-            if self._crs:
+            # QGIS lays such an image below the x axis, and gives a layer over it the project's system.
+            is_below = np.median(self._corners[:, 1]) < 0
+            corners = self._corners * (1, -1) if is_below else self._corners
+            fits = (np.median(corners, axis=0) < image.grid[:-3:-1]).all() and np.ptp(
+                corners, axis=0
+            ).min() > 4
+            if self._crs and not (is_below and fits and np.median(corners[:, 0]) > 0):
                 raise InputError(
                     f"{self._path}: it is in map coordinates, but {image.name} is not georeferenced"
                 )
             self._diagnostics.decide("coordinates over an image with no georeferencing are pixels")
-            is_from_qgis = np.median(self._corners[:, 1]) < 0  # It lays such an image below the x axis.
-            return self._corners * (1, -1) if is_from_qgis else self._corners
+            return corners
         crs = self._crs
         if (
             crs is None

@@ -204,7 +204,7 @@ class _Masks:
                     scan.source.name,
                     f"it holds {some(map(spell_value, held))}, beyond the {len(self.entries)} classes of "
                     f"{self.listed.origin}; extend the list, "
-                    f"or use {option('ignore')} or {option('binary', True)}",
+                    f"or use {option('ignore')}, {option('binary', True)} or {option('kind', 'objects')}",
                 )
 
     def _check_unnamed(self, wanted: list[MaskValue]) -> None:

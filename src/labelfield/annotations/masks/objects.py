@@ -45,28 +45,26 @@ def judge_values(scans: Sequence[MaskScan]) -> Literal["classes", "objects", "do
     most = max(counts, default=0)
     if most < _FEW or any(scan.is_rgb for scan in scans):
         return "classes"
-    if np.median([scan.counts[key] for scan in scans for key in object_keys(scan)]) < _MIN_OBJECT_PIXELS:
+    sizes = [scan.counts[key] for scan in scans for key in object_keys(scan)]
+    zeros, covered = sum(scan.counts[0] for scan in scans), sum(sizes)
+    in_turn = np.mean([len(keys) >= 0.75 * (keys[-1] - keys[0] + 1) for keys in held]) >= 0.9
+    # Tools write objects in 16 bits or more, to leave room for many.
+    are_deep = all(scan.source.path and scan.source.dtype.itemsize > 1 for scan in scans)
+    may_be_few = in_turn and 4 * zeros >= covered and (most > _FEW or len(counts) == _FEW or are_deep)
+    if np.median(sizes) < _MIN_OBJECT_PIXELS or not (most > _MANY or may_be_few):
         return "classes"
     richest = sorted(scans, key=lambda scan: -len(scan.counts))[:_PROBED_MASKS]
     probes = [_probe(scan, keys) for scan in richest if (keys := object_keys(scan))]
     if np.concatenate([probe.are_single for probe in probes]).mean() < 0.8 or not probes[0].has_ground:
         return "classes"
-    in_turn = np.mean([len(keys) >= 0.75 * (keys[-1] - keys[0] + 1) for keys in held]) >= 0.9
     are_alike = np.mean([probe.are_alike for probe in probes]) >= 0.5
     if most > _MANY:
-        differ = in_turn and (len(counts) > 2 or (len(counts) == 2 and len(held) == 2))
-        return "objects" if differ or are_alike or most > MAX_UNNAMED_CLASSES else "doubtful"
-    zeros = sum(scan.counts[0] for scan in scans)
-    covered = sum(scan.counts[key] for scan in scans for key in object_keys(scan))
-    # Tools write objects in 16 bits or more, to leave room for many.
-    are_deep = all(scan.source.path and scan.source.dtype.itemsize > 1 for scan in scans)
-    is_telling = most > _FEW or len(counts) == _FEW or (are_deep and are_alike)
-    if not (in_turn and is_telling) or zeros < covered / 4:
-        return "classes"
-    signs = (len(counts) > 1) + (len(counts) > 2) + are_alike + are_deep
-    if most > _FEW and signs >= 2 and (are_alike or len(counts) > 2):
+        counts_differ = in_turn and (len(counts) > 2 or len(counts) == len(held) == 2)
+        return "objects" if counts_differ or are_alike or most > MAX_UNNAMED_CLASSES else "doubtful"
+    if most > _FEW and (len(counts) > 2 or (are_alike and (are_deep or len(counts) > 1))):
         return "objects"
-    return "doubtful" if zeros > covered or are_deep else "classes"
+    is_telling = most > _FEW or len(counts) == _FEW or are_alike
+    return "doubtful" if is_telling and (zeros > covered or are_deep) else "classes"
 
 
 def object_keys(scan: MaskScan) -> list[int]:

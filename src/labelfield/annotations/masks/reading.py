@@ -56,7 +56,7 @@ def are_numbered(scans: Sequence[MaskScan], listed: ClassList | None, options: O
             f"objects or classes; say which with {option('kind', 'objects')} or {option('kind', 'masks')} "
             f"(and {option('ignore', 0)} for scribbles), or name the classes"
         )
-    return verdict == "objects" or (verdict == "doubtful" and not listed)
+    return verdict != "classes"
 
 
 def numbered_dataset(rows: Sequence[MaskedImage], listed: ClassList | None, options: Options) -> Dataset:
