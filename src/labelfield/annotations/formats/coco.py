@@ -13,7 +13,8 @@ from labelfield.annotations.files.json_files import json_files
 from labelfield.annotations.files.naming import split_named
 from labelfield.annotations.files.pairing import ImageFinder
 from labelfield.annotations.files.splits import ChosenSplit, choose_split
-from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble, check_stated_size
+from labelfield.annotations.shapes.assembly import assemble
+from labelfield.annotations.shapes.drawings import Drawing, Shape, check_stated_size
 from labelfield.annotations.shapes.geometry import Runs, points, polygon, rectangle, rotated
 from labelfield.annotations.text import read_json, validated
 from labelfield.classes import clean_name

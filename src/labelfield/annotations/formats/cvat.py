@@ -12,7 +12,8 @@ from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.naming import split_named
 from labelfield.annotations.files.pairing import ImageFinder
 from labelfield.annotations.files.splits import Splits, choose_split
-from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble, check_stated_size, join_groups
+from labelfield.annotations.shapes.assembly import assemble
+from labelfield.annotations.shapes.drawings import Drawing, Shape, check_stated_size, join_groups
 from labelfield.annotations.shapes.geometry import (
     Runs,
     dots,

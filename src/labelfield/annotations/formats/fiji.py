@@ -14,7 +14,8 @@ import numpy as np
 from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.pairing import ImageFinder
-from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble_files
+from labelfield.annotations.shapes.assembly import assemble_files
+from labelfield.annotations.shapes.drawings import Drawing, Shape
 from labelfield.annotations.shapes.geometry import Polygon, dots, ellipse, points, polygon, rectangle, stroke
 from labelfield.annotations.text import MAX_TEXT_BYTES, read_bytes
 from labelfield.classes import FOREGROUND, clean_name

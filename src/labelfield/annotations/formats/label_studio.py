@@ -13,7 +13,8 @@ from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.files.index import FileIndex, is_image
 from labelfield.annotations.files.json_files import json_files
 from labelfield.annotations.files.pairing import ImageFinder
-from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble_files, check_stated_size
+from labelfield.annotations.shapes.assembly import assemble_files
+from labelfield.annotations.shapes.drawings import Drawing, Shape, check_stated_size
 from labelfield.annotations.shapes.geometry import Runs, dots, ellipse, points, polygon, rectangle, rotated
 from labelfield.annotations.text import read_json, validated
 from labelfield.classes import clean_name

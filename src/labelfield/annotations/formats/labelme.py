@@ -15,13 +15,8 @@ from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.json_files import json_files
 from labelfield.annotations.files.pairing import ImageFinder
-from labelfield.annotations.shapes.drawings import (
-    Drawing,
-    Shape,
-    assemble_files,
-    check_stated_size,
-    join_groups,
-)
+from labelfield.annotations.shapes.assembly import assemble_files
+from labelfield.annotations.shapes.drawings import Drawing, Shape, check_stated_size, join_groups
 from labelfield.annotations.shapes.geometry import (
     Runs,
     dots,

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from labelfield.annotations.class_lists import ClassList, find_class_list
-from labelfield.annotations.dataset import Dataset, Sample, read_labelled
+from labelfield.annotations.dataset import Dataset, read_labelled
 from labelfield.annotations.diagnostics import Diagnostics, some
 from labelfield.annotations.files.index import JPEG_SUFFIXES, FileIndex, is_image
 from labelfield.annotations.files.naming import (
@@ -27,13 +27,11 @@ from labelfield.annotations.masks.parts import parts_dataset
 from labelfield.annotations.masks.reading import mask_dataset
 from labelfield.annotations.masks.scan import MaskScan
 from labelfield.annotations.options import Options
-from labelfield.annotations.slices import volume_sample
+from labelfield.annotations.slices import join_slice_folders
 from labelfield.classes import UNLABELLED
 from labelfield.errors import option
-from labelfield.images.containers.slice_folders import numbered
 from labelfield.images.listing import is_slice_folder
 from labelfield.images.names import stem_of
-from labelfield.images.opening import images_in, open_image
 from labelfield.runtime.tasks import map_tasks
 
 _ZARR_GROUPS = ("zarr.json", ".zgroup")
@@ -94,7 +92,7 @@ def read(index: FileIndex, masks: list[Path]) -> Dataset:
             quietly = partial(_scan_pair, options=options, diagnostics=Diagnostics())
             others = [row.scan for rows in map_tasks(quietly, rest) for row in rows]
         dataset = _with_object_files(index, mask_dataset(found, listed, options, diagnostics, others), found)
-    return replace(_as_volumes(index, dataset), split=choice.split, splits=choice.splits)
+    return replace(join_slice_folders(index, dataset), split=choice.split, splits=choice.splits)
 
 
 def _pair(index: FileIndex, masks: list[Path]) -> list[Pair]:
@@ -164,23 +162,3 @@ def _with_object_files(index: FileIndex, dataset: Dataset, rows: list[MaskedImag
         f"objects come from the numbered masks ({option('kind', 'masks')} for classes alone)"
     )
     return replace(dataset, samples=tuple(samples), kind="objects")
-
-
-def _as_volumes(index: FileIndex, dataset: Dataset) -> Dataset:
-    """If the user says that images have depth, a folder of numbered slices is one volume."""
-    if dataset.kind != "masks" or any(len(sample.image.grid) == 3 for sample in dataset.samples):
-        return dataset
-    planes_in: dict[Path, dict[Path, Sample]] = defaultdict(dict)
-    for sample in dataset.samples:
-        file = sample.image.path or Path()
-        planes_in[file.parent][file] = sample
-    if not all(is_slice_folder(folder, index.options.axes) for folder in planes_in):
-        return dataset
-    samples = []
-    for folder, planes in planes_in.items():
-        volume = open_image(folder, axes="ZYX", spacing=index.options.given_spacing)
-        files = numbered(images_in(folder)).values()
-        at_depth = {z: planes[file] for z, file in enumerate(files) if file in planes}
-        samples.append(volume_sample(stem_of(folder), volume, at_depth))
-    index.diagnostics.decide("each folder of numbered slices is one volume")
-    return replace(dataset, samples=tuple(samples))

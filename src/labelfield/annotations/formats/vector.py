@@ -18,7 +18,8 @@ from labelfield.annotations.files.pairing import ImageFinder
 from labelfield.annotations.files.splits import ChosenSplit, Splits, choose_split
 from labelfield.annotations.formats.vector_layers import WGS84, Feature, Layer, read_layers
 from labelfield.annotations.options import Options, Undrawn
-from labelfield.annotations.shapes.drawings import MANY_SHAPES, Drawing, Shape, assemble, join_groups
+from labelfield.annotations.shapes.assembly import MANY_SHAPES, assemble
+from labelfield.annotations.shapes.drawings import Drawing, Shape, join_groups
 from labelfield.annotations.shapes.geometry import Area, Polygon, rectangle, stroke
 from labelfield.annotations.text import validated
 from labelfield.classes import BACKGROUND, FOREGROUND, clean_name

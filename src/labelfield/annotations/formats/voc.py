@@ -8,7 +8,8 @@ from xml.etree.ElementTree import Element
 from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.pairing import ImageFinder
-from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble_files, check_stated_size
+from labelfield.annotations.shapes.assembly import assemble_files
+from labelfield.annotations.shapes.drawings import Drawing, Shape, check_stated_size
 from labelfield.annotations.shapes.geometry import points, polygon, rectangle, rotated
 from labelfield.annotations.text import read_xml
 from labelfield.classes import clean_name

@@ -15,7 +15,8 @@ from labelfield.annotations.files.naming import split_named
 from labelfield.annotations.files.pairing import ImageFinder
 from labelfield.annotations.files.splits import Splits, choose_split
 from labelfield.annotations.files.ultralytics import Config
-from labelfield.annotations.shapes.drawings import Drawing, Shape, assemble
+from labelfield.annotations.shapes.assembly import assemble
+from labelfield.annotations.shapes.drawings import Drawing, Shape
 from labelfield.annotations.shapes.geometry import enclosed_area, points, polygon, rectangle
 from labelfield.annotations.text import read_lines, read_text
 from labelfield.images.opening import images_in

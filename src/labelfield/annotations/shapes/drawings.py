@@ -1,43 +1,20 @@
-"""From the shapes that any annotation tool draws to a dataset of masks or boxes."""
+"""The shapes that any annotation tool draws, read onto their images."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import numpy as np
-
-from labelfield.annotations.class_lists import find_class_list
-from labelfield.annotations.class_names import number_classes, order_names
-from labelfield.annotations.dataset import BLOCK_SIDE, Box, Dataset, Sample
-from labelfield.annotations.diagnostics import some
 from labelfield.annotations.files.index import FileIndex
-from labelfield.annotations.files.pairing import note_unlabelled_images, paired
-from labelfield.annotations.files.splits import ChosenSplit, Splits, choose_split
-from labelfield.annotations.image_checks import check_whole, finish_samples, size_of, with_equal_bands
-from labelfield.annotations.options import Undrawn
-from labelfield.annotations.shapes.geometry import Area, joint_extent, pixel_bounds
-from labelfield.annotations.shapes.painting import Painting, WindowIndex
-from labelfield.annotations.slices import volume_sample
-from labelfield.classes import (
-    BACKGROUND,
-    ERASER_NAME,
-    IGNORE_NAME,
-    UNLABELLED,
-    is_background,
-)
-from labelfield.errors import option
+from labelfield.annotations.image_checks import check_whole, size_of, with_equal_bands
+from labelfield.annotations.shapes.geometry import Area, pixel_bounds
 from labelfield.images.names import stem_of
 from labelfield.images.opening import open_image
 from labelfield.images.source import ImageSource
-from labelfield.images.tiles import Window, cut_tiles
+from labelfield.images.tiles import Window
 from labelfield.images.views import as_displayed
 from labelfield.runtime.tasks import map_tasks
-
-MANY_SHAPES = 10
-"""So many shapes of one class in a typical image are objects to count, rather than regions."""
 
 
 class Shape(NamedTuple):
@@ -60,7 +37,7 @@ class Drawing(NamedTuple):
     """Whether the tool turns a TIFF as its orientation tag says. Fiji, QuPath and GDAL do not."""
 
 
-class _Drawn(NamedTuple):
+class DrawnImage(NamedTuple):
     stem: str
     image: ImageSource
     shapes: list[Shape]
@@ -87,84 +64,7 @@ def join_groups(shapes: Iterable[tuple[Hashable, Shape]]) -> list[Shape]:
     return [own[0]._replace(areas=[area for part in own for area in part.areas]) for own in groups.values()]
 
 
-def assemble_files(
-    index: FileIndex, drawings: list[Drawing], task: str = "", many: int = MANY_SHAPES
-) -> Dataset:
-    """`assemble` the wanted split, which follows from each drawing's files. See `Splits` for `task`."""
-    splits = Splits(index, task)
-    choice = choose_split(index, [(drawing, splits.of(drawing.label, drawing.image)) for drawing in drawings])
-    note_unlabelled_images(index, choice.items, spare=[drawing.image for drawing in drawings])
-    return assemble(index, choice, many=many)
-
-
-def assemble(
-    index: FileIndex,
-    choice: ChosenSplit[Drawing],
-    declared: Sequence[str] = (),
-    undrawn: Undrawn | None = None,
-    many: int = MANY_SHAPES,
-) -> Dataset:
-    """The dataset of some drawings.
-
-    `declared` and `undrawn` are the format's own classes and habit. The shapes are objects if a typical image
-    has `many` of one class on a background, and always if `many` is 0.
-    """
-    drawings = paired(index, choice.items)
-    drawn = _draw(index, drawings)
-    shapes = [shape for row in drawn for shape in row.shapes]
-    if not shapes and not index.diagnostics.problems:
-        index.diagnostics.problem(
-            index.label_root, "no labels: none of its shapes covers a pixel of an image"
-        )
-    index.diagnostics.stop_if_problems()
-    names = _class_order(index, drawings[0].label, shapes, declared)
-    only_boxes = all(shape.tool == "box" for shape in shapes)
-    options, decide = index.options, index.diagnostics.decide
-    if options.kind == "boxes" or (only_boxes and not (options.kind or options.undrawn)):
-        decide(f"the shapes are read as boxes ({option('kind')})")
-        classes, labels = number_classes(index, [name for name in names if not is_background(name)], names)
-        boxed = tuple(_box_sample(row, labels) for row in drawn)
-        return Dataset(boxed, classes, "boxes", choice.split, choice.splits)
-    undrawn = options.undrawn or undrawn or _usual_undrawn(drawn)
-    paintings = [Painting([shape.areas for shape in row.shapes], row.image.bounds) for row in drawn]
-    background = next(filter(is_background, names), BACKGROUND)
-    has_background = undrawn == "background" and not all(map(_is_covered, drawn, paintings))
-    if has_background or undrawn == "unlabelled":
-        decide(f"undrawn pixels are {undrawn} ({option('undrawn')})")
-    are_objects = many == 0 or (has_background and _typical_count(drawn) >= many)
-    kind = options.kind or ("objects" if are_objects else "masks")
-    if kind == "objects":
-        decide(f"each shape is an object ({option('kind', 'masks')} for classes alone)")
-    if (has_background or kind == "objects") and background not in names:
-        names = [background, *names]
-    classes, labels = number_classes(index, names, names)
-    canvas = labels[background] if has_background else UNLABELLED
-    samples = [_mask_sample(*pair, labels, canvas) for pair in zip(drawn, paintings, strict=True)]
-    if kind == "masks" and any(shape.tool == "stroke" and shape.name != IGNORE_NAME for shape in shapes):
-        samples = [replace(sample, objects=None) for sample in samples]
-    if kind == "masks":  # Nothing links an object's outlines from slice to slice, so objects stay in 2-D.
-        samples = _join_planes(drawn, samples)
-    return Dataset(tuple(samples), classes, kind, choice.split, choice.splits)
-
-
-def _typical_count(drawn: list[_Drawn]) -> float:
-    """How many shapes the commonest class has, in the median image."""
-    things = (Counter(shape.name for shape in row.shapes if _is_object(shape)) for row in drawn if row.shapes)
-    return float(np.median([max(counts.values(), default=0) for counts in things]))
-
-
-def _is_object(shape: Shape) -> bool:
-    return shape.tool != "stroke" and not is_background(shape.name) and shape.name != IGNORE_NAME
-
-
-def _is_covered(row: _Drawn, painting: Painting) -> bool:
-    """Whether the shapes leave no measured pixel undrawn, as when they were traced from a prediction."""
-    labels = {shape.name: 0 for shape in row.shapes}
-    [sample] = finish_samples([_mask_sample(row, painting, labels, canvas=1)])
-    return not any((sample.read_mask(tile.core) == 1).any() for tile in cut_tiles(row.image.grid, BLOCK_SIDE))
-
-
-def _draw(index: FileIndex, drawings: list[Drawing]) -> list[_Drawn]:
+def read_drawings(index: FileIndex, drawings: list[Drawing]) -> list[DrawnImage]:
     diagnostics, opened = index.diagnostics, map_tasks(partial(_open, index), drawings, "Reading labels")
     rows = [(drawing, image) for drawing, image in zip(drawings, opened, strict=True) if image]
     drawn = []
@@ -175,7 +75,7 @@ def _draw(index: FileIndex, drawings: list[Drawing]) -> list[_Drawn]:
         with diagnostics.reading(drawing.label):
             shapes = []
             for shape in drawing.shapes(image):
-                if areas := [area for area in shape.areas if min(_bounds(area, image).shape) > 0]:
+                if areas := [area for area in shape.areas if min(area_bounds(area, image).shape) > 0]:
                     shapes.append(shape._replace(areas=areas))
                 else:
                     diagnostics.skip("shapes that are empty or outside their image", drawing.image.name)
@@ -183,10 +83,10 @@ def _draw(index: FileIndex, drawings: list[Drawing]) -> list[_Drawn]:
     return drawn
 
 
-def _by_plane(stem: str, image: ImageSource, shapes: list[Shape]) -> list[_Drawn]:
+def _by_plane(stem: str, image: ImageSource, shapes: list[Shape]) -> list[DrawnImage]:
     """In a volume, only the slices that have shapes are labelled."""
     if len(image.grid) == 2:
-        return [_Drawn(stem, image, shapes)]
+        return [DrawnImage(stem, image, shapes)]
     shapes_at = defaultdict(list)
     for shape in shapes:
         if shape.plane is None or not 0 <= shape.plane < image.grid[0]:
@@ -195,17 +95,9 @@ def _by_plane(stem: str, image: ImageSource, shapes: list[Shape]) -> list[_Drawn
             )
         shapes_at[shape.plane].append(shape)
     return [
-        _Drawn(f"{stem}_{z + 1}", image.plane(z), shapes_at[z], (stem, image, z)) for z in sorted(shapes_at)
+        DrawnImage(f"{stem}_{z + 1}", image.plane(z), shapes_at[z], (stem, image, z))
+        for z in sorted(shapes_at)
     ]
-
-
-def _join_planes(drawn: list[_Drawn], samples: list[Sample]) -> list[Sample]:
-    planes_of: dict[tuple[str, ImageSource], dict[int, Sample]] = defaultdict(dict)
-    for row, sample in zip(drawn, samples, strict=True):
-        if row.volume is None:
-            return samples
-        planes_of[row.volume[:2]][row.volume[2]] = sample
-    return [volume_sample(*volume, planes) for volume, planes in planes_of.items()]
 
 
 def _open(index: FileIndex, drawing: Drawing) -> ImageSource | None:
@@ -217,66 +109,5 @@ def _open(index: FileIndex, drawing: Drawing) -> ImageSource | None:
     return None
 
 
-def _bounds(area: Area, image: ImageSource) -> Window:
+def area_bounds(area: Area, image: ImageSource) -> Window:
     return pixel_bounds(area.extent).overlap(Window.whole(image.grid[-2:]))
-
-
-def _class_order(index: FileIndex, label: Path, shapes: list[Shape], declared: Sequence[str]) -> list[str]:
-    """The declared classes, then the other drawn ones: as in a class list, or else by name."""
-    used = {shape.name for shape in shapes}.difference(declared)
-    listed = find_class_list(index, label) if used else None
-    names = list(dict.fromkeys([*declared, *order_names(used, listed)]))
-    spellings = Counter(name.casefold() for name in names)
-    if alike := [name for name in names if spellings[name.casefold()] > 1]:
-        index.diagnostics.decide(f"names that differ only in letter case are separate classes: {some(alike)}")
-    return names
-
-
-def _usual_undrawn(drawn: list[_Drawn]) -> Undrawn:
-    """Someone who draws only strokes, or who draws the background, has not labelled the rest."""
-    if all(shape.tool == "stroke" for row in drawn for shape in row.shapes if shape.name != IGNORE_NAME):
-        return "unlabelled"
-    return "background" if all(map(_has_background_only_in_holes, drawn)) else "unlabelled"
-
-
-def _has_background_only_in_holes(row: _Drawn) -> bool:
-    """LabelMe has no holes, so its users draw `_background_` inside an object."""
-    backgrounds = [shape for shape in row.shapes if is_background(shape.name)]
-    if not backgrounds:
-        return True
-    areas = (area for shape in row.shapes if shape.name != ERASER_NAME for area in shape.areas)
-    objects = WindowIndex([_bounds(area, row.image) for area in areas])
-
-    def is_hole(shape: Shape) -> bool:
-        hole = pixel_bounds(joint_extent(shape.areas)).overlap(row.image.bounds)
-        return any(objects.windows[near].overlap(hole) == hole for near in objects.meeting(hole))
-
-    return all(
-        shape.name == ERASER_NAME and shape.tool != "stroke" and is_hole(shape) for shape in backgrounds
-    )
-
-
-def _box_sample(row: _Drawn, labels: dict[str, int]) -> Sample:
-    height, width, _ = row.image.shape
-    boxes = []
-    for shape in row.shapes:
-        if labels[shape.name] != UNLABELLED:
-            left, top, right, bottom = joint_extent(shape.areas)
-            boxes.append(
-                Box(labels[shape.name], max(left, 0), max(top, 0), min(right, width), min(bottom, height))
-            )
-    return Sample(row.stem, row.image, boxes=tuple(boxes))
-
-
-def _mask_sample(row: _Drawn, painting: Painting, labels: dict[str, int], canvas: int) -> Sample:
-    classes = np.array([*(labels[shape.name] for shape in row.shapes), canvas], np.uint8)
-    are_objects = np.array([*map(_is_object, row.shapes), False]) & (classes != UNLABELLED)
-    numbers = (np.cumsum(are_objects) * are_objects).astype(np.int32)
-    blocks = (tile.core for tile in cut_tiles(row.image.grid, BLOCK_SIDE))
-    return Sample(
-        row.stem,
-        row.image,
-        partial(painting.paint, classes),
-        labelled=tuple(filter(painting.index.meeting, blocks)) if canvas == UNLABELLED else None,
-        objects=partial(painting.paint, numbers),
-    )
