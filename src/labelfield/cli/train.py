@@ -29,6 +29,9 @@ def train(
     ] = None,
     scores: Scores = None,
     no_crf: Annotated[bool, typer.Option("--no-crf", help="Leave out the CRF.")] = False,
+    no_decoder: Annotated[
+        bool, typer.Option("--no-decoder", help="Masks: give each pixel the label of its superpixel.")
+    ] = False,
     rgb_bands: Annotated[
         str | None, typer.Option(metavar="R,G,B", help="The bands, from 0, that the backbone sees.")
     ] = None,
@@ -70,6 +73,7 @@ def train(
         "preset": preset,
         "features": features,
         "crf": not no_crf,
+        "decoder": False if no_decoder else None,
         "rgb_bands": rgb_bands and _band_numbers(rgb_bands),
         "fast": fast or None,
         "contexts": contexts,

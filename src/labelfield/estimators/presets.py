@@ -34,7 +34,7 @@ HE_2006 = MixtureSettings(
     ),
     decoder=SuperpixelDecoder(),
     balance=0,
-    mirror=False,
+    changes=(),
 )
 
 HE_2006_PAPER_GATE = replace(

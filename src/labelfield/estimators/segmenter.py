@@ -11,8 +11,11 @@ import numpy as np
 from labelfield.errors import InputError, option
 from labelfield.estimators.base import Estimator
 from labelfield.estimators.presets import INFERENCE, OBJECTIVES, PRESETS
+from labelfield.features.augmentation import ALL_CHANGES
 from labelfield.images.spacing import SpacingLike
 from labelfield.learning.metrics import Agreement
+from labelfield.models.mixture.decoder.base import SuperpixelDecoder
+from labelfield.models.mixture.decoder.network_fitting import NetworkSettings
 from labelfield.models.mixture.features.grid import GridSettings
 from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.training import fit_mixture
@@ -48,6 +51,8 @@ class Segmenter(Estimator):
     validate: bool = True
     """False holds nothing out, for the quickest fit: the CRF keeps its starting weights."""
     seed: int = 0
+    decoder: bool = True
+    """False leaves out the decoder: each pixel takes the label of its superpixel."""
 
     def fit(
         self,
@@ -183,6 +188,12 @@ class Segmenter(Estimator):
         if self.preset is None:
             features = self.features or ("filters" if has_scores else "pretrained")
             settings = replace(settings, extractor=GridSettings(os.fspath(features), self.fast))
+            if self.fast:
+                settings = replace(settings, changes=())
+            elif not has_scores:  # A copy cannot show what another exposure would do to external scores.
+                settings = replace(settings, changes=ALL_CHANGES)
+            if features != "filters" and self.validate and not (self.fast or has_scores):
+                settings = replace(settings, decoder=NetworkSettings())
         elif self.features is not None or self.fast:
             raise InputError(
                 f"the {self.preset} preset has its own features; "
@@ -192,7 +203,7 @@ class Segmenter(Estimator):
             settings,
             crf=settings.crf if self.crf else None,
             unary=replace(settings.unary, contexts=(self.contexts,)) if self.contexts else settings.unary,
-            mirror=settings.mirror and self.validate and not self.fast,
+            decoder=settings.decoder if self.decoder else SuperpixelDecoder(),
             folds=settings.folds if self.validate else 1,
             rgb_bands=None if self.rgb_bands is None else tuple(self.rgb_bands),
         )

@@ -24,7 +24,7 @@ class Tone(NamedTuple):
     def of(cls, images: Collection[np.ndarray]) -> "Tone":
         """Of some images, each given as a sample of its pixels (n, bands)."""
         mean, spread = (
-            np.mean([statistic(pixels, axis=0) for pixels in images], axis=0, dtype=np.float32)
+            np.array([statistic(pixels, axis=0) for pixels in images], np.float32).mean(axis=0)
             for statistic in (np.mean, np.std)
         )
         return cls(mean, np.maximum(spread, np.float32(0.01)))
@@ -78,6 +78,5 @@ def _one_or_both(
     first: tuple[float, float], second: tuple[float, float], rng: np.random.Generator
 ) -> np.ndarray:
     """A draw from each of two ranges, of which one may be set to zero."""
-    return rng.uniform(*zip(first, second, strict=True)) * rng.choice(
-        [(1, 0), (0, 1), (1, 1)], p=(0.4, 0.4, 0.2)
-    )
+    kept = rng.choice([(1, 0), (0, 1), (1, 1)], p=(0.4, 0.4, 0.2))
+    return kept * (rng.uniform(*first), rng.uniform(*second))

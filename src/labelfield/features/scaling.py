@@ -112,6 +112,10 @@ class Scaling:
             np.nan_to_num(rows.clip(*self.limits, out=rows), copy=False, nan=0.5)
         return rows.astype(np.float32, copy=False).reshape(pixels.shape)
 
+    def of_scaled(self) -> "Scaling":
+        """The scaling of pixels that this one has been applied to already."""
+        return replace(self, dtype="float", low=np.zeros_like(self.low), high=np.ones_like(self.high))
+
     def rgb(self, pixels: np.ndarray) -> np.ndarray:
         """The 8-bit colour picture that a backbone sees."""
         if not self._is_8_bit:

@@ -45,3 +45,9 @@ def concatenate(tables: Sequence[Table]) -> Table:
     columns = (None if parts[0] is None else np.concatenate(parts) for parts in zip(*tables, strict=True))
     kind: Any = type(tables[0])
     return kind(*columns)
+
+
+def take(table: Table, rows: np.ndarray) -> Table:
+    """Some rows of a named tuple of arrays."""
+    kind: Any = type(table)
+    return kind(*(None if column is None else column[rows] for column in table))

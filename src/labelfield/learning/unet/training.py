@@ -20,7 +20,7 @@ class Example(NamedTuple):
     target: Any
 
 
-Loss = Callable[[Sequence[np.ndarray], Sequence[Any]], Sequence[np.ndarray]]
+Loss = Callable[[Sequence[np.ndarray], Sequence[Any]], Sequence[np.ndarray] | np.ndarray]
 """From a batch's scores and targets to the derivatives by those scores."""
 
 

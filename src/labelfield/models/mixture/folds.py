@@ -18,11 +18,12 @@ class Folds(NamedTuple):
     divided: np.ndarray
     """True for a patch that cannot be spared whole. Its blocks are held out in turn."""
 
-    def of(self, patch: int, centres: np.ndarray, mirrored: bool) -> np.ndarray:
-        """The fold of each of a patch's superpixels, given their centres."""
+    def of(self, patch: int, shape: tuple[int, ...]) -> np.ndarray:
+        """(H, W) uint8: the fold of each pixel of a patch."""
         blocks = _BLOCKS if self.divided[patch] else 1
-        down, across = np.minimum(centres * blocks, blocks - 1).astype(np.intp).T
-        return (self.by_patch[patch] + 2 * down + (blocks - 1 - across if mirrored else across)) % self.total
+        down, across = (np.arange(side) * blocks // side for side in shape)
+        folds = (self.by_patch[patch] + 2 * np.arange(blocks)[:, None] + np.arange(blocks)) % self.total
+        return folds.astype(np.uint8)[:, across][down]
 
 
 def assign_folds(statistics: LabelStatistics, total: int) -> Folds:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelfield.classes import UNLABELLED
 from labelfield.learning.sampling import cover_classes, sample_by_importance
 from labelfield.models.mixture.crf.model import Field
 from labelfield.models.mixture.features.graph import Superpixels
@@ -64,8 +63,7 @@ def _score(reader: PatchReader, unary: FittedUnary, job: PatchJob) -> HeldOut:
         other = unary.by_fold[fold].apply(graph, found.external_scores)
         field.log_scores[:, :, folds == fold] = other.log_scores[:, :, folds == fold]
 
-    importance = np.pad(reader.class_weights, (0, UNLABELLED + 1 - len(reader.class_weights)))
-    chosen, weights = sample_by_importance(importance.take(mask.ravel()), job.budget, job.rng)
+    chosen, weights = sample_by_importance(reader.importance(mask), job.budget, job.rng)
     at, numbers = np.divmod(chosen, mask.shape[1]), graph.superpixels.numbers
     pixels = PixelSample(*at, numbers[at], mask[at], weights)
     compact = graph.superpixels._replace(numbers=numbers.astype(np.min_scalar_type(len(folds))))

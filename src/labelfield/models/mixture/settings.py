@@ -4,6 +4,7 @@
 
 from dataclasses import dataclass
 
+from labelfield.features.augmentation import Change
 from labelfield.models.mixture.crf.fitting import CrfSettings
 from labelfield.models.mixture.decoder.base import DecoderSettings
 from labelfield.models.mixture.decoder.blend_fitting import BlendSettings
@@ -21,8 +22,8 @@ class MixtureSettings:
     decoder: DecoderSettings = BlendSettings()
     balance: float = 0.35
     """A class's pixels weigh its frequency to the power of minus this, so that rare classes survive."""
-    mirror: bool = True
-    """Whether a small training set is also learned from in mirror image."""
+    changes: tuple[Change, ...] = ("mirror",)
+    """What augmented copies of the training images may show. Validation drops any that does harm."""
     folds: int = 4
     """With one fold nothing is held out: the CRF keeps its starting weights, and there is no estimate."""
     rgb_bands: tuple[int, ...] | None = None

@@ -24,30 +24,24 @@ class Patch(NamedTuple):
 
     sample: Sample
     tile: Tile
-    mirrored: bool = False
 
     def read_pixels(self) -> np.ndarray:
-        return self._facing(self.sample.image.read(self.tile.window))
+        return self.sample.image.read(self.tile.window)
 
     def read_scores(self) -> list[np.ndarray]:
-        return [self._facing(scores.read(self.tile.window)) for scores in self.sample.external_scores]
+        return [scores.read(self.tile.window) for scores in self.sample.external_scores]
 
     def missing(self, pixels: np.ndarray) -> np.ndarray | None:
         """Which of the patch's `pixels` hold no measurement; None if all hold one."""
-        missing = self.sample.image.missing(self._facing(pixels), self.tile.window)
-        return None if missing is None else self._facing(missing)
+        return self.sample.image.missing(pixels, self.tile.window)
 
     def read_mask(self, pixels: np.ndarray) -> np.ndarray:
         """The window's labels, less those of its margin and of any `pixels` that hold no measurement."""
         mask = np.full(self.tile.window.shape, UNLABELLED, np.uint8)
         mask[self.tile.core_in_window] = self.sample.read_mask(self.tile.core)
-        mask = self._facing(mask)
         if (missing := self.missing(pixels)) is not None:
             mask[missing] = UNLABELLED
         return mask
-
-    def _facing(self, values: np.ndarray) -> np.ndarray:
-        return values[:, ::-1].copy() if self.mirrored else values
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from labelfield.annotations.dataset import Dataset
 from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
 from labelfield.inference.softmax import tempered
+from labelfield.models.mixture.copies import drop_harmful_changes, with_copies
 from labelfield.models.mixture.crf.calibration import fit_inverse_temperature
 from labelfield.models.mixture.crf.model import infer
 from labelfield.models.mixture.estimate import estimate
@@ -16,7 +17,7 @@ from labelfield.models.mixture.model import MixtureModel
 from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.statistics import count_labels_by_tile
 from labelfield.models.mixture.training_set import TrainingSet
-from labelfield.models.mixture.unary.samples import draw_samples
+from labelfield.models.mixture.unary.samples import draw_samples, weighted_by_area
 from labelfield.outputs.specks import min_object_sizes
 from labelfield.runtime.tasks import map_tasks
 
@@ -41,9 +42,13 @@ def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
         statistics = count_labels_by_tile(dataset, extractor.tile_side, extractor.tile_margin)
     data = TrainingSet.choose(statistics, extractor, scaling, settings.balance, settings.folds, rng)
     scribbled = data.statistics.is_scribbled
+    data = with_copies(data, settings.changes if settings.folds > 1 else (), rng)
 
     classifier = replace(settings.unary.classifier.for_classes(len(areas)), prescaled=extractor.prescaled)
-    samples, overview = draw_samples(data, classifier, settings.mirror, rng)
+    samples, overview = draw_samples(data, rng)
+    if scribbled:
+        samples = weighted_by_area(samples, classifier, settings.balance, rng)
+    data, samples = drop_harmful_changes(data, samples, classifier, rng)
     unaries = replace(settings.unary, classifier=classifier).fit(samples, overview, settings.folds, rng)
     del samples
     unary, held_out = unaries.merged(), score_held_out(data, unaries, rng)
@@ -57,7 +62,7 @@ def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
     inverse_temperature = fit_inverse_temperature(held_out, marginals)
     marginals = [tempered(found, inverse_temperature) for found in marginals]
 
-    decoders = settings.decoder.fit(held_out, marginals, scribbled, rng)
+    decoders = settings.decoder.fit(data, held_out, marginals, rng)
 
     masks = (patch.sample.read_mask(patch.tile.core) for patch in statistics.covering(_MEASURED_PATCHES))
     # The gate must see as much of a scene as it was trained on.

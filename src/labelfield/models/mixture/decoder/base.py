@@ -9,6 +9,7 @@ import numpy as np
 from labelfield.models.labelling import Labelling
 from labelfield.models.mixture.features.graph import DenseMaps, Superpixels
 from labelfield.models.mixture.held_out import HeldOut
+from labelfield.models.mixture.training_set import TrainingSet
 from labelfield.runtime.records import stored_as
 
 
@@ -40,12 +41,12 @@ class FittedDecoder(NamedTuple):
 class DecoderSettings(Protocol):
     def fit(
         self,
+        data: TrainingSet,
         held_out: Sequence[HeldOut],
         marginals: Sequence[np.ndarray],
-        scribbled: bool,
         rng: np.random.Generator,
     ) -> FittedDecoder:
-        """Learn from held-out patches and their marginals. `scribbled` labels show no boundaries."""
+        """Learn from the training set, some of whose patches come with their held-out marginals."""
 
 
 def read_patch(patch: HeldOut, marginals: np.ndarray, with_tokens: bool) -> tuple[DecoderInput, np.ndarray]:
@@ -65,9 +66,9 @@ class SuperpixelDecoder:
 
     def fit(
         self,
+        data: TrainingSet,
         held_out: Sequence[HeldOut],
         marginals: Sequence[np.ndarray],
-        scribbled: bool,
         rng: np.random.Generator,
     ) -> FittedDecoder:
         return FittedDecoder(self)

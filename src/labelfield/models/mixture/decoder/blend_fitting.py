@@ -13,6 +13,7 @@ from labelfield.learning.sampling import concatenate
 from labelfield.models.mixture.decoder.base import FittedDecoder, read_patch
 from labelfield.models.mixture.decoder.blend import BlendDecoder, contested, lone_pixels
 from labelfield.models.mixture.held_out import HeldOut
+from labelfield.models.mixture.training_set import TrainingSet
 from labelfield.runtime.tasks import map_tasks
 
 _LEAST_PIXELS = 1000
@@ -40,14 +41,14 @@ class BlendSettings:
 
     def fit(
         self,
+        data: TrainingSet,
         held_out: Sequence[HeldOut],
         marginals: Sequence[np.ndarray],
-        scribbled: bool,
         rng: np.random.Generator,
     ) -> FittedDecoder:
         """Learn a correction on each half of the folds, and keep as much of it as helps the other half."""
         plain = BlendDecoder()
-        if scribbled:
+        if data.statistics.is_scribbled:  # Strokes show no boundaries.
             return FittedDecoder(plain)
         parts = map_tasks(lambda at: _gather(plain, held_out[at], marginals[at]), range(len(held_out)))
         pixels = concatenate(list(parts))

@@ -30,7 +30,7 @@ class Centres:
     def __init__(self, masks: Sequence[np.ndarray]) -> None:
         by_class: dict[int, list[np.ndarray]] = {}
         for number, mask in enumerate(masks):
-            for label in np.flatnonzero(np.bincount(mask.ravel())[:UNLABELLED]):
+            for label in np.flatnonzero(np.bincount(mask.ravel())[:UNLABELLED]).tolist():
                 places = np.unravel_index(np.flatnonzero(mask == label)[::_PLACE_STEP], mask.shape)
                 by_class.setdefault(label, []).append(np.column_stack(np.broadcast_arrays(number, *places)))
         self._places = [np.concatenate(parts) for parts in by_class.values()]

@@ -9,14 +9,12 @@ import numpy as np
 from labelfield.errors import InputError
 from labelfield.inference.softmax import softmax
 from labelfield.learning.mlp import MlpSettings, fit_mlp
-from labelfield.learning.sampling import concatenate, cover_classes, sample_by_importance
+from labelfield.learning.sampling import concatenate, sample_by_importance
 from labelfield.models.mixture.training_set import PatchJob, PatchReader, TrainingSet
 from labelfield.models.mixture.unary.model import SCORE_FLOOR, classifier_inputs, pool_scores
 from labelfield.runtime.tasks import map_tasks
 
-_MOST_ROWS, _UNLABELLED_ROWS = 60_000, 4000
-_MOST_WITH_MIRRORS = 350_000
-"""Mirror images are described only until there are this many superpixels in all."""
+_MOST_ROWS, _UNLABELLED_ROWS = 50_000, 4000
 _DRAFT_STEPS, _EM_ROUNDS, _LEAST_FREQUENCY = 100, 5, 0.002
 
 
@@ -30,6 +28,8 @@ class TrainingSamples(NamedTuple):
     """(n, L): the weight of each class. A row of zeros is unlabelled."""
     patches: np.ndarray
     folds: np.ndarray
+    copies: np.ndarray
+    """0 in an original patch, and otherwise the number, from 1, of the augmented copy."""
 
     def take(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The inputs and base scores of some rows."""
@@ -45,27 +45,18 @@ class Overview(NamedTuple):
     folds: np.ndarray
 
 
-def draw_samples(
-    data: TrainingSet, settings: MlpSettings, mirror: bool, rng: np.random.Generator
-) -> tuple[TrainingSamples, Overview]:
-    """Sample the superpixels of every patch, and of the mirror images that there is time for."""
-    statistics, costs = data.statistics, data.costs
-    numbers, count, spare = np.arange(len(costs)), len(costs), _MOST_WITH_MIRRORS - costs.sum()
-    if mirror and spare > 0:
-        numbers = np.append(numbers, cover_classes(statistics.counts, costs, spare, rng))
-    jobs = data.jobs(_MOST_ROWS, numbers, rng)
-    jobs[count:] = [job._replace(patch=job.patch._replace(mirrored=True)) for job in jobs[count:]]
-    unlabelled = 1 + _UNLABELLED_ROWS // count if statistics.is_scribbled else 0
+def draw_samples(data: TrainingSet, rng: np.random.Generator) -> tuple[TrainingSamples, Overview]:
+    """Sample the superpixels of every patch, and of every copy."""
+    count = len(data.costs)
+    jobs = [*data.jobs(_MOST_ROWS, np.arange(count), rng), *data.copies]
+    unlabelled = 1 + _UNLABELLED_ROWS // count if data.statistics.is_scribbled else 0
     sample = partial(_sample_patch, data.reader, unlabelled)
     parts, overviews = zip(*map_tasks(sample, jobs, "Describing images", portable=True), strict=True)
     if not any(part.targets.any() for part in parts):
         raise InputError("every labelled pixel lies where its image holds no measurement")
-    rows, originals = concatenate(parts), sum(len(part.inputs) for part in parts[:count])
-    if len(jobs) > count and _is_handed(rows, originals, settings, rng):
-        rows = concatenate(parts[:count])
-    if statistics.is_scribbled:
-        rows = _weighted_by_area(rows, settings, data.balance, rng)
-    return rows, concatenate(overviews[:count])
+    for number, part in enumerate(parts[count:], 1):
+        part.copies[:] = number
+    return concatenate(parts), concatenate(overviews[:count])
 
 
 def _sample_patch(reader: PatchReader, unlabelled: int, job: PatchJob) -> tuple[TrainingSamples, Overview]:
@@ -74,7 +65,7 @@ def _sample_patch(reader: PatchReader, unlabelled: int, job: PatchJob) -> tuple[
     graph, counts, missing = found.graph, found.counts, found.missing
     targets = counts * reader.class_weights
     chosen, multiples = sample_by_importance(targets.sum(axis=1), job.budget, job.rng)
-    if unlabelled and targets.any():
+    if unlabelled and targets.any() and job.copy is None:
         nodes = np.arange(len(targets)) if missing is None else graph.superpixels.numbers[~missing]
         chosen, multiples = (
             np.append(chosen, job.rng.choice(nodes, unlabelled)),
@@ -89,20 +80,26 @@ def _sample_patch(reader: PatchReader, unlabelled: int, job: PatchJob) -> tuple[
         targets[chosen] * multiples[:, None],
         np.full(len(chosen), job.number),
         found.folds[chosen],
+        np.zeros(len(chosen), np.intp),
     )
     superpixels = np.bincount(counts[counts.any(axis=1)].argmax(axis=1), minlength=counts.shape[1])
     return samples, Overview(graph.summary[None], superpixels[None], reader.folds.by_patch[[job.number]])
 
 
-def _draft_logits(
-    rows: TrainingSamples, targets: np.ndarray, settings: MlpSettings, rng: np.random.Generator
+def draft_logits(
+    rows: TrainingSamples,
+    targets: np.ndarray,
+    asked: np.ndarray,
+    settings: MlpSettings,
+    rng: np.random.Generator,
 ) -> np.ndarray:
-    """Every row's scores from a classifier that is trained briefly on `targets`."""
+    """The scores of the `asked` rows, from a classifier that is trained briefly on `targets`."""
     mlp = fit_mlp(rows.inputs, targets, replace(settings, steps=_DRAFT_STEPS), rng, rows.base)
-    return mlp.logits(rows.inputs) + (0 if rows.base is None else rows.base)
+    inputs, base = rows.take(asked)
+    return mlp.logits(inputs) + (0 if base is None else base)
 
 
-def _weighted_by_area(
+def weighted_by_area(
     rows: TrainingSamples, settings: MlpSettings, balance: float, rng: np.random.Generator
 ) -> TrainingSamples:
     """Weigh each class by how much of the images it seems to cover, however much of it was drawn.
@@ -110,22 +107,8 @@ def _weighted_by_area(
     The frequencies come from the rows with no target, by the EM of Saerens, Latinne and Decaestecker (2002).
     """
     even = rows.targets / np.maximum(rows.targets.sum(axis=0), 1e-9)
-    logits = _draft_logits(rows, even, settings, rng)[~rows.targets.any(axis=1)]
+    logits = draft_logits(rows, even, np.flatnonzero(~rows.targets.any(axis=1)), settings, rng)
     frequencies = np.ones(even.shape[1])
     for _ in range(_EM_ROUNDS):
         frequencies = softmax(logits + np.log(frequencies)).mean(axis=0) + _LEAST_FREQUENCY
     return rows._replace(targets=even * frequencies ** (1 - balance))
-
-
-def _is_handed(
-    rows: TrainingSamples, originals: int, settings: MlpSettings, rng: np.random.Generator
-) -> bool:
-    """Whether a mirror changes a class, as it does "left lung": a classifier then fails in mirror image."""
-    is_original = np.arange(len(rows.inputs)) < originals
-    labels = _draft_logits(rows, rows.targets * is_original[:, None], settings, rng).argmax(axis=1)
-    hits = rows.targets * (labels[:, None] == np.arange(rows.targets.shape[1]))
-    before, after = (
-        hits[part].sum(axis=0) / (rows.targets[part].sum(axis=0) + 1e-9)
-        for part in (is_original, ~is_original)
-    )
-    return bool(np.any((before > 0.7) & (after < before / 2) & rows.targets[originals:].any(axis=0)))

@@ -1,0 +1,85 @@
+"""Augmented copies of the training patches, with only those changes that do the held-out labels no harm.
+
+A mirror turns a left lung into a right one, and where brightness is the signal, so does another exposure.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from labelfield.features.augmentation import Change, Variation
+from labelfield.learning.folds import too_rare_to_hold_out
+from labelfield.learning.metrics import Agreement
+from labelfield.learning.mlp import MlpSettings
+from labelfield.learning.sampling import take
+from labelfield.models.mixture.training_set import Copy, TrainingSet
+from labelfield.models.mixture.unary.samples import TrainingSamples, draft_logits
+from labelfield.runtime.tasks import map_tasks
+
+_COPY_SUPERPIXELS, _ALL_SUPERPIXELS, _ROWS = 4096, 160_000, 25_000
+_MOST_PER_ORIGINAL = 4
+_HARM = 0.025
+"""A change is dropped if it costs this much of the held-out mean IoU, which is above the drafts' noise."""
+
+
+def with_copies(data: TrainingSet, changes: tuple[Change, ...], rng: np.random.Generator) -> TrainingSet:
+    """Many small copies, rather than one of each patch, so that a few images show many variations."""
+    if not changes:
+        return data
+    areas = sum(math.prod(patch.tile.window.shape) for patch in data.statistics.patches)
+    side = round((_COPY_SUPERPIXELS * areas / data.costs.sum()) ** 0.5)
+    budget = min(_ALL_SUPERPIXELS, _MOST_PER_ORIGINAL * data.costs.sum())
+    count = math.ceil(budget / min(data.costs.mean(), _COPY_SUPERPIXELS))
+    masses = np.cumsum(data.statistics.counts @ data.reader.class_weights)
+    numbers = np.searchsorted(masses, (np.arange(count) + rng.random()) * masses[-1] / count)
+    copies = (
+        job._replace(
+            budget=_ROWS / count, copy=Copy(side, Variation.draw(changes, rng), int(rng.integers(2**32)))
+        )
+        for job in data.jobs(0, numbers, rng)
+    )
+    return replace(data, changes=changes, copies=tuple(copies))
+
+
+def drop_harmful_changes(
+    data: TrainingSet, samples: TrainingSamples, settings: MlpSettings, rng: np.random.Generator
+) -> tuple[TrainingSet, TrainingSamples]:
+    """The set and its samples without the copies that show such changes."""
+    if not data.changes:
+        return data, samples
+    # Every draft starts alike, so that only the copies tell them apart.
+    score = partial(_held_out_miou, data, samples, settings, int(rng.integers(2**32)))
+    changes, best = data.changes, score(data.changes)
+    while changes:
+        fewer = [tuple(one for one in changes if one != dropped) for dropped in changes]
+        scores = list(map(score, fewer))
+        if not max(scores) > best + _HARM:
+            break
+        changes, best = fewer[np.argmax(scores)], max(scores)
+    kept = _showing_only(data, changes)
+    copies = tuple(job for job, is_kept in zip(data.copies, kept[1:], strict=True) if is_kept)
+    return replace(data, changes=changes, copies=copies), take(samples, kept[samples.copies])
+
+
+def _showing_only(data: TrainingSet, changes: tuple[Change, ...]) -> np.ndarray:
+    """For the originals, and then for each copy: whether it shows no other changes than these."""
+    return np.array([True, *(job.copy and job.copy.variation.changes <= set(changes) for job in data.copies)])
+
+
+def _held_out_miou(
+    data: TrainingSet, samples: TrainingSamples, settings: MlpSettings, seed: int, changes: tuple[Change, ...]
+) -> float:
+    """That of the originals, when drafts learn also from the copies that show only these changes."""
+    total, count = data.reader.folds.total, samples.targets.shape[1]
+    seen = too_rare_to_hold_out(samples.targets, samples.folds, total)
+    allowed = samples.targets * _showing_only(data, changes)[samples.copies, None]
+
+    def confusion(fold: int) -> np.ndarray:
+        held = np.flatnonzero((samples.folds == fold) & (samples.copies == 0))
+        targets = allowed * ((samples.folds != fold)[:, None] | seen[fold])
+        labels = draft_logits(samples, targets, held, settings, np.random.default_rng(seed)).argmax(axis=1)
+        return (samples.targets[held] / data.reader.class_weights).T @ np.eye(count)[labels]
+
+    return Agreement(np.sum(list(map_tasks(confusion, range(total))), axis=0)).miou

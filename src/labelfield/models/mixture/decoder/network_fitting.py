@@ -1,0 +1,161 @@
+"""Train the network decoder, and choose how much to trust it."""
+
+import math
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
+
+import cv2
+import numpy as np
+
+from labelfield.classes import UNLABELLED
+from labelfield.features.augmentation import Change
+from labelfield.learning.folds import too_rare_to_hold_out
+from labelfield.learning.metrics import Agreement, confusion
+from labelfield.learning.sampling import cover_classes
+from labelfield.learning.unet.dice import dice_gradients
+from labelfield.learning.unet.network import UNet
+from labelfield.learning.unet.training import Descent
+from labelfield.models.mixture.decoder.base import DecoderSettings, FittedDecoder, read_patch
+from labelfield.models.mixture.decoder.blend_fitting import BlendSettings
+from labelfield.models.mixture.decoder.crops import Centres, Cropper, TrainingImage
+from labelfield.models.mixture.decoder.network import NetworkDecoder, PixelNetwork, at_zoom
+from labelfield.models.mixture.held_out import HeldOut
+from labelfield.models.mixture.training_set import PatchJob, PatchReader, TrainingSet
+from labelfield.runtime.progress import track
+from labelfield.runtime.tasks import map_tasks
+
+_MOST_SUPERPIXELS = 400_000
+"""The networks learn from patches that have this many in all, which bounds the memory."""
+_WEIGHTS = (0.0, 0.25, 0.5, 0.75)
+_HANDICAP = 0.04
+"""About how much mean IoU a network lacks when it is scored, having seen half of the labels, briefly."""
+_STEPS_AT_ONCE = 25
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    """Two networks each learn from half of the folds, are scored on the other, and then learn from all."""
+
+    base: DecoderSettings = BlendSettings()  # noqa: RUF009  # It is frozen.
+    widths: tuple[tuple[int, ...], ...] = ((16,), (32,), (48,), (64, 64), (64,))
+    steps: tuple[int, int] = (250, 400)
+    """Of each network: on its half, and then on everything."""
+    batch: int = 4
+    fewest_pixels: int = 200_000
+    """With fewer labelled pixels a network cannot learn enough, and the `base` decodes alone."""
+
+    def fit(
+        self,
+        data: TrainingSet,
+        held_out: Sequence[HeldOut],
+        marginals: Sequence[np.ndarray],
+        rng: np.random.Generator,
+    ) -> FittedDecoder:
+        base = self.base.fit(data, held_out, marginals, rng)
+        if data.statistics.is_scribbled or data.statistics.counts.sum() < self.fewest_pixels:
+            return base
+        zoom, count = _zoom(held_out[0], marginals[0]), data.statistics.counts.shape[1]
+        images, halves = read_images(data, zoom, rng)
+        sizes = images[0].pixels.shape[2], sum(layer.shape[2] for layer in images[0].tokens), count
+        members = tuple(UNet.random(*sizes, self.widths, rng) for _ in range(2))
+        network = PixelNetwork(members, zoom, *data.reader.tone)
+
+        self._train(network, _by_half(images, halves, count), self.steps[0], data.changes, rng)
+        by_half = [
+            NetworkDecoder(decoder, replace(network, members=(deepcopy(member),)), 0)
+            for decoder, member in zip(base.by_fold or [base.decoder] * 2, members, strict=True)
+        ]
+        tables = sum(map_tasks(partial(_confusions, by_half), list(zip(held_out, marginals, strict=True))))
+        scores = [Agreement(table).miou for table in np.asarray(tables)]
+        if not (weight := _WEIGHTS[np.argmax(np.add(scores, _HANDICAP * np.array(_WEIGHTS)))]):
+            return base
+        self._train(network, [images] * 2, self.steps[1], data.changes, rng)
+        by_fold = tuple(replace(decoder, weight=weight) for decoder in by_half)
+        return FittedDecoder(NetworkDecoder(base.decoder, network, weight), by_fold)
+
+    def _train(
+        self,
+        network: PixelNetwork,
+        image_lists: Sequence[Sequence[TrainingImage]],
+        steps: int,
+        changes: tuple[Change, ...],
+        rng: np.random.Generator,
+    ) -> None:
+        """Train each member, in place and side by side, on its own list of images."""
+        cropper, rngs = Cropper(network, changes), rng.spawn(len(image_lists))
+        descents = [Descent(member, dice_gradients, steps) for member in network.members]
+        centres = [Centres([image.mask for image in images]) for images in image_lists]
+
+        def advance(count: int, member: int) -> None:
+            images, own_rng = image_lists[member], rngs[member]
+            for _ in range(count):
+                places = [centres[member].draw(own_rng) for _ in range(self.batch)]
+                descents[member].step([cropper.example(images[at], centre, own_rng) for at, centre in places])
+
+        rounds = np.array_split(range(steps), math.ceil(steps / _STEPS_AT_ONCE))
+        for some in track(rounds, "Training the decoder", len(rounds)):
+            list(map_tasks(partial(advance, len(some)), range(len(image_lists))))
+
+
+def read_images(
+    data: TrainingSet, zoom: float, rng: np.random.Generator
+) -> tuple[Sequence[TrainingImage], Sequence[np.ndarray]]:
+    """A bounded number of patches, and the augmented copies, at this zoom; then each one's map of folds."""
+    numbers = cover_classes(data.statistics.counts, data.costs, _MOST_SUPERPIXELS, rng)
+    jobs = [*data.jobs(0, numbers, rng), *data.copies]
+    found = map_tasks(partial(_read_image, data.reader, zoom), jobs, "Reading for the decoder", portable=True)
+    images, folds = zip(*found, strict=True)
+    return images, folds
+
+
+def _read_image(reader: PatchReader, zoom: float, job: PatchJob) -> tuple[TrainingImage, np.ndarray]:
+    found = reader.read_pixels(job)
+    maps = reader.extractor.dense_maps(found.pixels, found.scaling, cache=True)
+    assert maps is not None
+    pixels = at_zoom(maps.pixels, zoom)
+    mask, folds = (
+        cv2.resize(values, pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        for values in (found.mask, found.folds)
+    )
+    return TrainingImage(pixels, maps.tokens, mask), folds
+
+
+def _zoom(patch: HeldOut, marginals: np.ndarray) -> float:
+    """That which puts about one token in each cell of the context. Small changes are not worth the blur."""
+    maps = read_patch(patch, marginals, with_tokens=True)[0].maps
+    assert maps is not None
+    zoom = min(8 * len(maps.tokens[0]) / len(maps.pixels), 2.5) if maps.tokens else 1
+    return 1 if 0.6 < zoom < 1.3 else zoom
+
+
+def _by_half(
+    images: Sequence[TrainingImage], folds: Sequence[np.ndarray], count: int
+) -> list[list[TrainingImage]]:
+    """The images without the labels of the even folds, and then without those of the odd ones."""
+    pairs = list(zip(images, folds, strict=True))
+    counts = sum(confusion(fold % 2, image.mask, max(count, 2))[:2, :count] for image, fold in pairs)
+    seen = np.pad(too_rare_to_hold_out(np.asarray(counts), np.arange(2), 2), [(0, 0), (0, 256 - count)])
+    return [
+        [
+            image._replace(mask=np.where((fold % 2 != half) | seen[half, image.mask], image.mask, UNLABELLED))
+            for image, fold in pairs
+        ]
+        for half in range(2)
+    ]
+
+
+def _confusions(by_half: Sequence[NetworkDecoder], item: tuple[HeldOut, np.ndarray]) -> np.ndarray:
+    """(weights, L, L): how each weight labels a patch's sampled pixels."""
+    patch, marginals = item
+    given, pixels = read_patch(patch, marginals, with_tokens=True)[0], patch.pixels
+    halves, count = patch.folds[pixels.nodes] % 2, marginals.shape[1]
+    tables = np.zeros((len(_WEIGHTS), count, count))
+    for half in np.unique(halves):
+        own = halves == half
+        opinions = [scores[pixels.rows[own], pixels.columns[own]] for scores in by_half[half].opinions(given)]
+        for table, weight in zip(tables, _WEIGHTS, strict=True):
+            labels = replace(by_half[half], weight=weight).mixed(*opinions).argmax(axis=1)
+            table += confusion(pixels.labels[own], labels, count, pixels.weights[own])
+    return tables
