@@ -52,11 +52,13 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
     ):
         if "PixelClassification/LabelSets" not in project:
             raise ValueError("only pixel classification projects are read; export the labels as TIFF")
-        names = [clean_name(_text(name)) for name in _entry(project, "PixelClassification/LabelNames")[()]]
+        names = [
+            clean_name(_text(name)) for name in np.ravel(_value(project, "PixelClassification/LabelNames"))
+        ]
         finder = ImageFinder(index)
-        for key, blocks in project["PixelClassification/LabelSets"].items():
-            if len(blocks):
-                lane = _entry(project, f"Input Data/infos/lane{int(key.removeprefix('labels')):04}/Raw Data")
+        for key in (label_sets := _group(project, "PixelClassification/LabelSets")):
+            if len(blocks := _group(label_sets, key)):
+                lane = _group(project, f"Input Data/infos/lane{int(key.removeprefix('labels')):04}/Raw Data")
                 with diagnostics.reading(file):
                     rows += _read_lane(index, finder, file, lane, blocks)
     diagnostics.stop_if_problems()
@@ -72,19 +74,20 @@ def _read_lane(
     index: FileIndex, finder: ImageFinder, file: Path, lane: Any, blocks: Any
 ) -> list[MaskedImage]:
     """A lane is one image. Its shape may list the axes in another order than its blocks of labels do."""
-    axes = _axes(_entry(lane, "axistags")[()])
-    lengths = dict(zip(axes, map(int, _entry(lane, "shape")[()]), strict=True)) | {"C": 1}
-    tags = next(iter(blocks.values())).attrs.get("axistags")
+    axes = _axes(_value(lane, "axistags"))
+    lengths = dict(zip(axes, map(int, np.ravel(_value(lane, "shape"))), strict=True)) | {"C": 1}
+    placed = [_placed(blocks, name) for name in blocks]
+    tags, rank = next(iter(blocks.values())).attrs.get("axistags"), placed[0][1].ndim
     block_axes = axes if tags is None else _axes(tags)
-    first_rank = next(iter(blocks.values())).ndim
-    block_axes += "C" * ("C" not in block_axes and first_rank > len(block_axes))
+    block_axes += "C" * ("C" not in block_axes and rank > len(block_axes))
+    if any(block.ndim != len(block_axes) for _, block in placed):
+        raise ValueError(f"its blocks of labels do not have the axes {block_axes}")
     layout = Layout(block_axes, tuple(lengths.get(axis, 1) for axis in block_axes))
-    placed = [_placed(block, len(block_axes)) for block in blocks.values()]
     strokes = lazy_stack(str(file), partial(_read_box, placed), np.dtype(np.uint8), layout)
-    written = _text(_entry(lane, "filePath")[()]).replace("\\", "/")
-    if "location" in lane and _text(lane["location"][()]) == "ProjectInternal":
-        stem = Path(_text(_entry(lane, "nickname")[()])).name
-        image = _entry(lane.file, f"Input Data/local_data/{_text(_entry(lane, 'datasetId')[()])}")[()]
+    written = _text(_value(lane, "filePath")).replace("\\", "/")
+    if "location" in lane and _text(_value(lane, "location")) == "ProjectInternal":
+        stem = Path(_text(_value(lane, "nickname"))).name
+        image = _value(lane.file, f"Input Data/local_data/{_text(_value(lane, 'datasetId'))}")
     else:
         match = _FILE_AND_DATASET.fullmatch(written)
         path = finder.named(match[1] if match else written, file)
@@ -110,12 +113,14 @@ def _read_lane(
     )
 
 
-def _placed(block: Any, rank: int) -> tuple[Window, np.ndarray]:
+def _placed(blocks: Any, name: str) -> tuple[Window, np.ndarray]:
     """A block says where it lies as text, such as "[0:50,100:150,0:1]"."""
-    edges = list(map(int, re.findall(r"\d+", _text(block.attrs.get("blockSlice", "")))))
-    if len(edges) != 2 * rank or Window(*edges[::2], *edges[1::2]).shape != getattr(block, "shape", None):
-        raise ValueError(f"the block {block.name} does not fit the place that it states")
-    return Window(*edges[::2], *edges[1::2]), block[()]
+    block = np.asarray(_value(blocks, name))
+    edges = list(map(int, re.findall(r"\d+", _text(blocks[name].attrs.get("blockSlice", "")))))
+    place = Window(*edges[::2], *edges[1::2])
+    if len(edges) != 2 * block.ndim or place.shape != block.shape or block.dtype.kind not in "iu":
+        raise ValueError(f"{blocks.name}/{name} is not a block of labels that fits its place")
+    return place, block
 
 
 def _read_box(blocks: list[tuple[Window, np.ndarray]], box: Window) -> np.ndarray:
@@ -132,10 +137,16 @@ def _axes(tags: object) -> str:
     return parse_axes("".join(axis.key for axis in validated(json.loads(_text(tags)), _AxisTags).axes))
 
 
-def _entry(group: Any, name: str) -> Any:
-    if name not in group:
-        raise ValueError(f"the entry {name!r} is missing")
-    return group[name]
+def _group(parent: Any, name: str) -> Any:
+    if name not in parent or not hasattr(parent[name], "keys"):
+        raise ValueError(f"the group {name!r} is missing")
+    return parent[name]
+
+
+def _value(group: Any, name: str) -> Any:
+    if name not in group or not hasattr(group[name], "shape"):
+        raise ValueError(f"the dataset {name!r} is missing")
+    return group[name][()]
 
 
 def _text(stored: object) -> str:
