@@ -64,7 +64,7 @@ _PAPER_SETTINGS: Record = {
 }
 _CONSTANTS: dict[str, Record] = {
     "scaling": {"brightness": None, "limits": [-1, 4]},
-    "mixture": {"min_object_sizes": None},
+    "mixture": {"min_object_sizes": None, "spacing": None, "novelty": None},
     "backbone": {"graph": _record("dinov2_graph", version=2, taps=[0.25, 0.5, 0.75, 1.0], weight_levels=64)},
     "tokens": {
         "widths": [48, 64, 128, 128],
@@ -73,6 +73,7 @@ _CONSTANTS: dict[str, Record] = {
         "tile_side": 28,
         "tile_margin": 1,
     },
+    "estimate": {"worst_images": []},
     "grid_extractor": {"design": _GRID_DESIGN},
     "unary": {"least_gate": 0.02, "score_floor": 1e-3},
     "crf": {"mean_field_steps": 5, "propagation_sweeps": 30, "propagation_tolerance": 1e-4},

@@ -11,9 +11,9 @@ import numpy as np
 from labelfield.errors import InputError, option
 from labelfield.estimators.base import Estimator
 from labelfield.estimators.presets import INFERENCE, OBJECTIVES, PRESETS
+from labelfield.estimators.summary import summarise
 from labelfield.features.augmentation import ALL_CHANGES
 from labelfield.images.spacing import SpacingLike
-from labelfield.learning.metrics import Agreement
 from labelfield.models.mixture.decoder.base import SuperpixelDecoder
 from labelfield.models.mixture.decoder.network_fitting import NetworkSettings
 from labelfield.models.mixture.features.grid import GridSettings
@@ -157,18 +157,7 @@ class Segmenter(Estimator):
 
     def summary(self) -> str:
         """A few lines on what was learned, and how well it labels pixels that it was not trained on."""
-        model = self.model_
-        lines = [f"{len(model.classes)} classes, {len(model.unary.frequencies)} context(s)"]
-        if model.estimate is None:
-            reason = "there are too few labels" if self.validate else "validation is off"
-            return f"{lines[0]}\nNo held-out estimate: {reason}."
-        stages = {"classifier alone": model.estimate.unary, "whole model": model.estimate.final}
-        for stage, table in stages.items():
-            found = Agreement(table)
-            lines.append(
-                f"Held out, {stage + ':':17} mean IoU {found.miou:.1%}, accuracy {found.accuracy:.1%}"
-            )
-        return "\n".join(lines)
+        return summarise(self.model_, self.validate)
 
     def _settings(self, has_scores: bool) -> MixtureSettings:
         if self.preset not in PRESETS:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from labelfield.errors import InputError, option
+from labelfield.runtime.records import stored_as
 
 # Each unit as it is spelt here, its length in metres, and its other names.
 _UNITS = (
@@ -35,6 +36,7 @@ _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _SIZE = re.compile(rf"({_NUMBER}(?:\s*[x×]\s*{_NUMBER}){{0,2}})\s*(\D+)", re.IGNORECASE)
 
 
+@stored_as("spacing")
 class Spacing(NamedTuple):
     """The distance between neighbours along each axis of a grid: y and x, or z, y and x."""
 

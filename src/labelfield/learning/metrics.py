@@ -30,5 +30,11 @@ class Agreement:
         return hits / np.where(truths > 0, truths + self.table.sum(axis=0) - hits, np.nan)
 
     @property
+    def area_bias(self) -> np.ndarray:
+        """Each class's predicted area over its true area; NaN for one that the truth does not hold."""
+        truths = self.table.sum(axis=1)
+        return self.table.sum(axis=0) / np.where(truths > 0, truths, np.nan)
+
+    @property
     def miou(self) -> float:
         return float(np.nanmean(self.iou))

@@ -1,6 +1,6 @@
 """Trees of dataclasses as JSON plus named arrays, which is all that a model file holds."""
 
-import dataclasses
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -18,7 +18,7 @@ class UnknownRecordError(LookupError):
 
 
 def stored_as(tag: str, /, **keys: str) -> Callable[[Class], Class]:
-    """Let a dataclass be saved under `tag`, which is part of the file format, as its class's name is not.
+    """Let a dataclass or a named tuple be saved under `tag`. The tag is in the file; its name is not.
 
     Each field is stored under its name, unless `keys` gives another: a renamed field keeps its old key.
     """
@@ -32,9 +32,7 @@ def stored_as(tag: str, /, **keys: str) -> Callable[[Class], Class]:
 
 def stored_keys(cls: type) -> dict[str, str]:
     """The key in the file of each field of a `stored_as` class."""
-    return {
-        field.name: _keys[cls].get(field.name, field.name) for field in dataclasses.fields(cls) if field.init
-    }
+    return {name: _keys[cls].get(name, name) for name in inspect.signature(cls).parameters}
 
 
 def flatten(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
@@ -44,7 +42,7 @@ def flatten(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
         return {"array": path}
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple | list) and type(value) not in _tags:
         return [flatten(item, arrays, f"{path}.{index}") for index, item in enumerate(value)]
     if value is None or isinstance(value, str | int | float):
         return value

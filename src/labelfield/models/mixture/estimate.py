@@ -6,11 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from labelfield.classes import UNLABELLED
-from labelfield.learning.metrics import confusion
+from labelfield.learning.metrics import Agreement, confusion
+from labelfield.models.labelling import Reliability
 from labelfield.models.mixture.decoder.base import FittedDecoder, read_patch
 from labelfield.models.mixture.held_out import HeldOut
 from labelfield.runtime.records import stored_as
 from labelfield.runtime.tasks import map_tasks
+
+_WORST_IMAGES = 3
 
 
 @stored_as("estimate")
@@ -22,6 +25,13 @@ class Estimate:
     """Of the classifiers alone."""
     final: np.ndarray
     """Of the whole model."""
+    worst_images: tuple[tuple[str, float], ...] = ()
+    """The names of the images with the largest fractions of wrong pixels, and those fractions."""
+
+    @property
+    def reliability(self) -> Reliability:
+        found = Agreement(self.final)
+        return Reliability(tuple(found.area_bias.tolist()), tuple(found.iou.tolist()))
 
 
 def estimate(
@@ -31,7 +41,12 @@ def estimate(
     if np.count_nonzero(sum((patch.targets * patch.unseen).sum(axis=0) for patch in held_out)) < 2:
         return None
     tables = map_tasks(lambda at: _confusions(held_out[at], marginals[at], fitted), range(len(held_out)))
-    return Estimate(*np.sum(list(tables), axis=0))
+    by_image: dict[str, np.ndarray] = {}
+    for one, pair in zip(held_out, tables, strict=True):
+        by_image[one.patch.sample.stem] = by_image.get(one.patch.sample.stem, 0) + pair
+    errors = [(stem, 1 - Agreement(final).accuracy) for stem, (_, final) in by_image.items() if final.any()]
+    unary, final = np.sum(list(by_image.values()), axis=0)
+    return Estimate(unary, final, tuple(sorted(errors, key=lambda pair: -pair[1])[:_WORST_IMAGES]))
 
 
 def _confusions(patch: HeldOut, marginals: np.ndarray, fitted: FittedDecoder) -> np.ndarray:

@@ -1,22 +1,26 @@
 """A trained mixture of CRFs, from pixels to labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from labelfield.annotations.dataset import Sample
 from labelfield.classes import Classes
 from labelfield.features.scaling import Scaling
+from labelfield.images.resampling import Resampled
 from labelfield.images.source import ImageSource
+from labelfield.images.spacing import Spacing
 from labelfield.images.tiles import Window
 from labelfield.inference.softmax import tempered
-from labelfield.models.labelling import Labeller, Labelling, check_score_count
+from labelfield.models.labelling import Labeller, Labelling, Reliability, check_score_count
 from labelfield.models.mixture.crf.model import Crf, infer
 from labelfield.models.mixture.decoder.base import Decoder, DecoderInput
 from labelfield.models.mixture.estimate import Estimate
 from labelfield.models.mixture.features.graph import FeatureExtractor, SuperpixelGraph
+from labelfield.models.mixture.novelty import Novelty
 from labelfield.models.mixture.unary.model import UnaryModel, pool_scores
+from labelfield.models.rescaling import RescalingLabeller, rescaled
 from labelfield.runtime.records import stored_as
 
 
@@ -38,19 +42,27 @@ class MixtureModel:
     """How many external models' scores it takes."""
     min_object_sizes: tuple[int, ...] | None = None
     """For each class, the fewest pixels that make an object."""
+    spacing: Spacing | None = None
+    """The size of the pixels that it works on, if the training images stated one."""
+    novelty: Novelty | None = None
     estimate: Estimate | None = None
 
     labels_regions = labels_volumes = False
-    reliability = None
+
+    @property
+    def reliability(self) -> Reliability | None:
+        return self.estimate and self.estimate.reliability
 
     @property
     def bands(self) -> int:
         return len(self.scaling.low)
 
-    def prepare(self, sample: Sample, cache: bool = False) -> "MixtureLabeller":
+    def prepare(self, sample: Sample, cache: bool = False, prior: ImageSource | None = None) -> Labeller:
+        """As in `Model`. A `prior` holds class probabilities, as bands, that multiply the classifier's."""
         check_score_count(self.score_count, len(sample.external_scores))
-        return MixtureLabeller(
-            sample=sample,
+        working = rescaled(sample, self.spacing)
+        labeller = MixtureLabeller(
+            sample=working,
             classes=self.classes,
             tile_side=self.tile_side,
             tile_margin=self.tile_margin,
@@ -58,7 +70,9 @@ class MixtureModel:
             scaling=self.scaling.for_image(sample.image),
             min_object_sizes=self.min_object_sizes,
             cache=cache,
+            prior=prior if prior is None or working is sample else Resampled(prior, working.image.grid),
         )
+        return labeller if working is sample else RescalingLabeller.around(labeller, sample, self.spacing)
 
     def label_graph(
         self,
@@ -82,7 +96,6 @@ class MixtureLabeller(Labeller):
     """The model's, in this image's units."""
     cache: bool = False
     prior: ImageSource | None = None
-    """Class probabilities, as bands, that multiply the classifier's."""
 
     def label(self, window: Window | None = None, probabilities: bool = False) -> Labelling:
         model, source, log_prior = self.model, self.sample.image, None
@@ -92,7 +105,10 @@ class MixtureLabeller(Labeller):
             log_prior = pool_scores(graph.superpixels, self.prior.read(window), model.unary.score_floor)
         external_scores = [scores.read(window) for scores in self.sample.external_scores]
         labelling = model.label_graph(graph, external_scores, log_prior, probabilities)
-        return labelling.without(source.missing(pixels, window))
+        missing = source.missing(pixels, window)
+        return replace(labelling, novelty=model.novelty and model.novelty.apply(graph, missing)).without(
+            missing
+        )
 
     def rgb(self, pixels: np.ndarray) -> np.ndarray:
         return self.scaling.rgb(pixels)

@@ -14,10 +14,12 @@ from labelfield.models.mixture.crf.model import infer
 from labelfield.models.mixture.estimate import estimate
 from labelfield.models.mixture.held_out import score_held_out
 from labelfield.models.mixture.model import MixtureModel
+from labelfield.models.mixture.novelty import Novelty
 from labelfield.models.mixture.settings import MixtureSettings
-from labelfield.models.mixture.statistics import count_labels_by_tile
+from labelfield.models.mixture.statistics import LabelStatistics, count_labels_by_tile
 from labelfield.models.mixture.training_set import TrainingSet
 from labelfield.models.mixture.unary.samples import draw_samples, weighted_by_area
+from labelfield.models.rescaling import at_one_scale
 from labelfield.outputs.specks import min_object_sizes
 from labelfield.runtime.tasks import map_tasks
 
@@ -27,7 +29,8 @@ _MEASURED_PATCHES = 64
 
 
 def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Generator) -> MixtureModel:
-    """Train on masks or scribbles."""
+    """Train on masks or strokes."""
+    dataset, spacing = at_one_scale(dataset)
     statistics = count_labels_by_tile(dataset, _FIRST_TILE_SIDE)
     if np.count_nonzero(areas := statistics.counts.sum(axis=0)) < 2:
         raise InputError(
@@ -35,7 +38,23 @@ def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
         )
     images = [sample.image for sample in dataset.samples]
     scaling = Scaling.fit(images, settings.rgb_bands, statistics.labelled_pixels())
+    model, data = _fit_stages(dataset, statistics, scaling, settings, rng)
+    masks = (patch.sample.read_mask(patch.tile.core) for patch in statistics.covering(_MEASURED_PATCHES))
+    return replace(
+        model,
+        spacing=spacing,
+        min_object_sizes=min_object_sizes(masks, len(dataset.classes)),
+        novelty=Novelty.fit(data, rng) if settings.folds > 1 else None,
+    )
 
+
+def _fit_stages(
+    dataset: Dataset,
+    statistics: LabelStatistics,
+    scaling: Scaling,
+    settings: MixtureSettings,
+    rng: np.random.Generator,
+) -> tuple[MixtureModel, TrainingSet]:
     extractor = settings.extractor.fit(statistics, scaling, rng)
     longest = max(max(patch.sample.image.grid) for patch in statistics.patches)
     if longest > min(_FIRST_TILE_SIDE, extractor.tile_side):
@@ -44,7 +63,9 @@ def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
     scribbled = data.statistics.is_scribbled
     data = with_copies(data, settings.changes if settings.folds > 1 else (), rng)
 
-    classifier = replace(settings.unary.classifier.for_classes(len(areas)), prescaled=extractor.prescaled)
+    classifier = replace(
+        settings.unary.classifier.for_classes(len(dataset.classes)), prescaled=extractor.prescaled
+    )
     samples, overview = draw_samples(data, rng)
     if scribbled:
         samples = weighted_by_area(samples, classifier, settings.balance, rng)
@@ -64,10 +85,9 @@ def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
 
     decoders = settings.decoder.fit(data, held_out, marginals, rng)
 
-    masks = (patch.sample.read_mask(patch.tile.core) for patch in statistics.covering(_MEASURED_PATCHES))
     # The gate must see as much of a scene as it was trained on.
     tile_side = extractor.tile_side if unary.gate is None else min(extractor.tile_side, 3 * longest // 2)
-    return MixtureModel(
+    model = MixtureModel(
         classes=dataset.classes,
         scaling=scaling,
         extractor=extractor,
@@ -78,6 +98,6 @@ def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
         tile_side=tile_side,
         tile_margin=min(extractor.tile_margin, tile_side // 8),
         score_count=len(dataset.samples[0].external_scores),
-        min_object_sizes=min_object_sizes(masks, len(dataset.classes)),
-        estimate=estimate(held_out, marginals, decoders),
+        estimate=None if scribbled else estimate(held_out, marginals, decoders),
     )
+    return model, data

@@ -83,4 +83,4 @@ class QuadtreeModel:
                 sample=sample, classes=self.classes, regions=regions, leaves=leaves, scaling=scaling
             )
         cue = top_down_cue(leaves, tagged, sample.image, *self.prior_odds)
-        return replace(self.outliner.prepare(sample, cache), regions=regions, prior=cue)
+        return replace(self.outliner.prepare(sample, cache, prior=cue), regions=regions)

@@ -1,0 +1,31 @@
+"""What `train` prints of a mixture."""
+
+import math
+
+from labelfield.learning.metrics import Agreement
+from labelfield.models.mixture.estimate import Estimate
+from labelfield.models.mixture.model import MixtureModel
+
+
+def summarise(model: MixtureModel, validated: bool) -> str:
+    scale = f", at a pixel size of {model.spacing}" if model.spacing else ""
+    lines = [f"{len(model.classes)} classes, {len(model.unary.frequencies)} context(s){scale}"]
+    if model.estimate is None:
+        reason = "the labels are too few, or are only strokes" if validated else "validation is off"
+        return f"{lines[0]}\nNo held-out estimate: {reason}."
+    return "\n".join(lines + _held_out(model.estimate, model.classes.names))
+
+
+def _held_out(estimate: Estimate, names: tuple[str, ...]) -> list[str]:
+    stages = {"classifier alone:": Agreement(estimate.unary), "whole model:": Agreement(estimate.final)}
+    lines = [
+        f"Held out, {stage:17} mean IoU {found.miou:.1%}, accuracy {found.accuracy:.1%}"
+        for stage, found in stages.items()
+    ]
+    width, (biases, ious) = max(map(len, names)), estimate.reliability
+    for name, iou, bias in zip(names, ious, biases, strict=True):
+        figures = "not held out" if math.isnan(iou) else f"IoU {iou:6.1%}, area {bias - 1:+.0%}"
+        lines.append(f"  {name:{width}}  {figures}")
+    if worst := ", ".join(f"{stem} ({error:.1%} wrong)" for stem, error in estimate.worst_images):
+        lines.append(f"Worst images: {worst}")
+    return lines
