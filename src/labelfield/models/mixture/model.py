@@ -51,7 +51,7 @@ class MixtureModel:
 
     @property
     def reliability(self) -> Reliability | None:
-        return self.estimate and self.estimate.reliability
+        return self.estimate.reliability if self.estimate else None
 
     @property
     def bands(self) -> int:
@@ -106,9 +106,9 @@ class MixtureLabeller(Labeller):
         external_scores = [scores.read(window) for scores in self.sample.external_scores]
         labelling = model.label_graph(graph, external_scores, log_prior, probabilities)
         missing = source.missing(pixels, window)
-        return replace(labelling, novelty=model.novelty and model.novelty.apply(graph, missing)).without(
-            missing
-        )
+        return replace(
+            labelling, novelty=model.novelty.apply(graph, missing) if model.novelty else None
+        ).without(missing)
 
     def rgb(self, pixels: np.ndarray) -> np.ndarray:
         return self.scaling.rgb(pixels)
