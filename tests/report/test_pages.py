@@ -4,6 +4,7 @@ import base64
 import io
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 from programs import need_program
 from sklearn.metrics import accuracy_score, jaccard_score, precision_score, recall_score
+from stand_in import NotBlack
 from typer.testing import CliRunner
 
 import labelfield
@@ -18,8 +20,10 @@ from labelfield.annotations.export import export_dataset
 from labelfield.annotations.loading import as_dataset
 from labelfield.cli import app
 from labelfield.estimators.region_labeler import RegionLabeler
+from labelfield.images.spacing import Spacing
 from labelfield.models.mixture.decoder.base import SuperpixelDecoder
-from labelfield.report import mixture_weights, pixel_scores
+from labelfield.models.mixture.estimate import Estimate
+from labelfield.report import examples, mixture_weights, pixel_scores
 
 NAMES = ["plain", '<b>&"x', "$a^$ {{ 1 }}"]
 COLOURS = np.array([(110, 110, 110), (200, 70, 60), (60, 80, 200)])
@@ -44,6 +48,11 @@ def cells(page, table):
     return [row.split("\t") for row in page.locator(f"{table} tbody tr").all_inner_texts()]
 
 
+def picture(element):
+    content = base64.b64decode(element.get_attribute("src").split(",")[1])
+    return np.array(Image.open(io.BytesIO(content)), float)
+
+
 def percent(text):
     return pytest.approx(float(text.strip(" %\n")) / 100, abs=6e-4)
 
@@ -55,7 +64,7 @@ def open_page():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=QUIET)
 
-        def open_page(path):
+        def open_page(path, names=NAMES[1:]):
             page, requests, complaints = browser.new_page(offline=True), [], []
             page.on("request", lambda request: requests.append(request.url))
             page.on("console", lambda message: complaints.append(message.text))  # Such as a blocked request.
@@ -63,7 +72,7 @@ def open_page():
             assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
             assert not complaints and page.evaluate("[...document.images].every(image => image.naturalWidth)")
             assert not page.locator("b").count() and "nan" not in page.inner_text("body")
-            assert all(name in page.inner_text("body") for name in NAMES[1:])
+            assert all(name in page.inner_text("body") for name in names)
             return page
 
         yield open_page
@@ -107,9 +116,88 @@ def test_the_mask_report_agrees_with_scikit_learn(segmenter, open_page, tmp_path
 
     worst = page.locator(".example").first
     assert worst.locator("h3").inner_text().startswith("3 ")
-    errors = base64.b64decode(worst.get_by_alt_text("Errors").get_attribute("src").split(",")[1])
-    red, green, _ = np.array(Image.open(io.BytesIO(errors)), float).transpose(2, 0, 1)
+    red, green, _ = picture(worst.get_by_alt_text("Errors")).transpose(2, 0, 1)
     assert np.mean((red > 2 * green) == (segmenter.predict(images[3]) != masks[3])) > 0.95
+
+
+class WithoutCrf(NotBlack):
+    crf = None
+
+
+def stand_in_report(path, images, labels, **options):
+    """The report on a model that takes all that is not black for the second class."""
+    segmenter = labelfield.Segmenter()
+    segmenter.model_ = WithoutCrf()
+    dataset = as_dataset(images, labels, classes=segmenter.classes_, **options)
+    return pixel_scores.write(path, "title", segmenter, dataset)
+
+
+def test_the_report_on_objects_marks_the_unmatched_and_compares_sizes(open_page, tmp_path):
+    truth, image = np.zeros((2, 60, 120), np.uint8)
+    truth[5:15, 5:15], truth[30:50, 10:30], truth[30:50, 90:110] = 1, 2, 3
+    image[5:15, 5:15] = image[30:50, 10:30] = image[5:15, 60:70] = image[5:15, 90:100] = 100
+    stand_in_report(tmp_path / "r.html", image, truth, kind="objects", spacing="0.5um")
+    page = open_page(tmp_path / "r.html", ["True, median 100 µm²", "Predicted, median 25 µm²"])
+    assert cells(page, "#objects") == [["3", "4", "2", "1", "2", "0", "0", "40.0%", "33.3%"]]
+    for bars, expected in zip(page.locator("#sizes g").all(), (["1", "2"], ["3", "1"]), strict=True):
+        counts = [text.split()[0] for text in bars.locator("title").all_text_contents()]
+        assert [counts[0], counts[-1]] == expected and set(counts[1:-1]) == {"0"}
+
+    def are_red(name):
+        red, green, _ = picture(page.get_by_alt_text(name))[::6, ::6].transpose(2, 0, 1)
+        return (red > green + 50)[[10, 40, 40, 10], [10, 20, 100, 65]].tolist()
+
+    assert are_red("True objects") == [False, False, True, False]
+    assert are_red("Predicted objects") == [False, False, False, True]
+
+
+def test_a_volume_is_shown_in_three_planes_at_its_true_proportions(open_page, tmp_path, monkeypatch):
+    truth = np.zeros((24, 40, 120), np.uint8)
+    truth[14:17, 10:20, 70:90] = 1
+    truth[:12] = truth[..., :60] = 255
+    monkeypatch.setitem(examples._MOST_PIXELS, 3, 1000)
+    monkeypatch.setitem(examples._DETAIL_SIDES, 3, (12, 40, 60))
+    stand_in_report(tmp_path / "r.html", np.uint8(truth == 1), truth, axes="ZYX", spacing="3x1x1um")
+    page = open_page(tmp_path / "r.html", ["slices 12–24, rows 0–40, columns 60–120"])
+    captions = [text for text in page.locator("figcaption").all_inner_texts() if "," in text]
+    assert captions == ["Picture, xy at z = 16", "Picture, xz at y = 19", "Picture, yz at x = 89"]
+    truths, predictions = (
+        list(map(picture, page.get_by_alt_text(name).all())) for name in ("Truth", "Prediction")
+    )
+    assert [plane.shape[:2] for plane in truths] == [(40, 60), (36, 60), (36, 40)]
+    assert all(map(np.array_equal, truths, predictions))
+    assert np.array_equal(np.argwhere(truths[1][..., 0] != truths[1][0, 0, 0])[[0, -1]], [(6, 10), (14, 29)])
+
+
+def test_explain_leads_with_the_scale_the_weak_classes_and_where_to_label(segmenter, open_page, tmp_path):
+    table, known = np.array([[960, 40, 0], [20, 80, 0], [0, 0, 0]]), labelfield.Segmenter()
+    estimate = Estimate(table, table, (("<b>7", 0.25),))
+    known.model_ = replace(segmenter.model_, estimate=estimate, spacing=Spacing.parse("0.25um"))
+    known.save(tmp_path / "model.lf")
+    printed = run("explain", tmp_path / "model.lf", "-o", tmp_path / "e.html")
+    page = open_page(tmp_path / "e.html")
+    assert [[cell.strip() for cell in row] for row in cells(page, "#classes")] == [
+        [NAMES[2], "–", "–", "not held out"],
+        [NAMES[1], "57.1%", "+20.0%", "weak"],
+        [NAMES[0], "94.1%", "−2.0%", ""],
+    ]
+    steps = page.locator("#next li").all_inner_texts()
+    assert NAMES[2] in steps[0] and f"more {NAMES[1]} where it looks like plain" in steps[1]
+    assert "20%" in steps[1] and "<b>7 (25.0% wrong)" in steps[3] and "0.25 µm" in page.inner_text("#scale")
+    assert (
+        printed.index("0.25 µm")
+        < printed.index("+20%  weak")
+        < printed.index(steps[1])
+        < printed.index("Context")
+    )
+
+
+@pytest.mark.parametrize(
+    "path", sorted((Path(__file__).parents[1] / "estimators/saved").glob("*.lf")), ids=lambda path: path.stem
+)
+def test_every_saved_model_is_explained(path, tmp_path):
+    printed = run("explain", path, "-o", tmp_path / "e.html")
+    assert ("Where to label next" in printed) == isinstance(labelfield.load(path), labelfield.Segmenter)
 
 
 def test_the_box_report_marks_each_wrong_region(labeler, open_page, tmp_path):
@@ -153,7 +241,8 @@ def test_a_hundred_classes_and_large_images_make_bounded_pages(open_page, tmp_pa
     image = np.random.default_rng(0).integers(256, size=(100, 3), dtype=np.uint8)[mask]
     segmenter = labelfield.Segmenter(features="filters", validate=False).fit(image, mask, classes=names)
     segmenter.model_ = replace(segmenter.model_, tile_side=40, tile_margin=5)
-    monkeypatch.setattr(pixel_scores, "_MOST_SHOWN_PIXELS", 5000)
+    monkeypatch.setitem(examples._MOST_PIXELS, 2, 5000)
+    monkeypatch.setitem(examples._DETAIL_SIDES, 2, (40, 40))
     monkeypatch.setattr(pixel_scores, "_MOST_COMPARED_PIXELS", 15000)
     corner = np.full_like(mask, 255)
     corner[:30, 50:] = 0
@@ -166,7 +255,8 @@ def test_a_hundred_classes_and_large_images_make_bounded_pages(open_page, tmp_pa
     assert "rows 0–40, columns 40–80" in page.locator(".example").first.inner_text()
     assert "the same 2 of the images" in page.inner_text("body") and page.locator(".example").count() == 3
     mixture_weights.write(tmp_path / "e.html", "many", segmenter)
-    assert "None were learned" in open_page(tmp_path / "e.html").inner_text("body")
+    page = open_page(tmp_path / "e.html")
+    assert "None were learned" in page.inner_text("body") and page.locator(".keys .key").count() == 100
 
 
 @pytest.mark.parametrize("command", [("explain", "-o"), ("evaluate", "no-such-data", "--report")])

@@ -14,7 +14,7 @@ def explain(
         Path | None, typer.Option("--output", "-o", metavar="FILE.html", help="Also write it all as a page.")
     ] = None,
 ) -> None:
-    """Show what a model learned: its contexts and compatibilities, or its tree's weights."""
+    """Show a model's scale, its weak classes, where to label next, and its weights."""
     from labelfield.estimators.modelfile import load
     from labelfield.estimators.segmenter import Segmenter
     from labelfield.report import mixture_weights, quadtree_weights

@@ -16,7 +16,7 @@ from labelfield.images.tiles import Window, cut_tiles
 from labelfield.learning.metrics import Agreement, confusion
 from labelfield.models.labelling import Model
 from labelfield.outputs.request import Outputs
-from labelfield.pipeline.object_scores import ObjectScores, score_objects
+from labelfield.pipeline.object_scores import Matching, ObjectScores, match_objects
 from labelfield.pipeline.objects import frames_of
 from labelfield.pipeline.painting import paint
 from labelfield.pipeline.stacks import PreparedStack, prepare_stack
@@ -33,8 +33,14 @@ class Evaluation(Agreement):
     names: tuple[str, ...]
     image_accuracies: tuple[float, ...]
     """One for each sample; NaN where it has no labelled pixel."""
-    objects: ObjectScores | None = None
-    """None unless the labels tell one object from another."""
+    matchings: tuple[Matching | None, ...] = ()
+    """One for each sample; None where its labels do not tell one object from another."""
+
+    @property
+    def objects(self) -> ObjectScores | None:
+        """Pooled over the samples that have objects; None if none has."""
+        scores = [matching.scores for matching in self.matchings if matching]
+        return ObjectScores.pooled(scores) if scores else None
 
     def as_dict(self) -> dict[str, Any]:
         """In JSON types. A class that the truth does not hold has no IoU."""
@@ -47,20 +53,24 @@ class Evaluation(Agreement):
 
 
 def evaluate_pixels(model: Model, dataset: Dataset) -> Evaluation:
-    total, accuracies, object_scores = np.zeros((len(model.classes),) * 2, np.int64), [], []
-    for table, scores in map_tasks(partial(_score, model), dataset.samples, "Evaluating"):
+    total, accuracies, matchings = np.zeros((len(model.classes),) * 2, np.int64), [], []
+    for table, matching in map_tasks(partial(_score, model), dataset.samples, "Evaluating"):
         total += table
         accuracies.append(Agreement(table).accuracy if table.any() else np.nan)
-        object_scores += [] if scores is None else [scores]
+        matchings.append(matching)
     if not total.any():
         raise InputError("the masks hold no labelled pixel to score")
-    objects = ObjectScores.pooled(object_scores) if object_scores else None
-    return Evaluation(total, model.classes.names, tuple(accuracies), objects)
+    return Evaluation(total, model.classes.names, tuple(accuracies), tuple(matchings))
 
 
-def _score(model: Model, sample: Sample) -> tuple[np.ndarray, ObjectScores | None]:
+def prepare_sample(model: Model, sample: Sample) -> PreparedStack:
+    """Bind a model to a data set's image or volume, with its external scores."""
     external = [open_stack(scores) for scores in sample.external_scores]
-    prepared = prepare_stack(model, sample.stem, open_stack(sample.image), external)
+    return prepare_stack(model, sample.stem, open_stack(sample.image), external)
+
+
+def _score(model: Model, sample: Sample) -> tuple[np.ndarray, Matching | None]:
+    prepared = prepare_sample(model, sample)
     if sample.objects is None:
         return _confusion(prepared, sample, len(model.classes)), None
     outputs, grid = Outputs(areas=True), sample.image.grid
@@ -71,7 +81,7 @@ def _score(model: Model, sample: Sample) -> tuple[np.ndarray, ObjectScores | Non
             confusion(sample.read_mask(at), labels.read(at)[..., 0], len(model.classes)) for at in windows
         ]
     truths = (np.where(sample.read_mask(at) == UNLABELLED, -1, sample.read_objects(at)) for at in windows)
-    return np.sum(tables, axis=0), score_objects(zip(truths, map(objects.runs.read, windows), strict=True))
+    return np.sum(tables, axis=0), match_objects(zip(truths, map(objects.runs.read, windows), strict=True))
 
 
 def _confusion(prepared: PreparedStack, sample: Sample, class_count: int) -> np.ndarray:

@@ -44,8 +44,25 @@ class ObjectScores(NamedTuple):
         return cls(*map(sum, zip(*scores, strict=True)))
 
 
+class Matching(NamedTuple):
+    """How the objects of one image pair up."""
+
+    scores: ObjectScores
+    true_sizes: np.ndarray
+    predicted_sizes: np.ndarray
+    """In pixels, of the objects that the scores count."""
+    missed: np.ndarray
+    spurious: np.ndarray
+    """The numbers of the true and of the predicted objects that have no partner."""
+
+
 def score_objects(windows: Iterable[tuple[np.ndarray, np.ndarray]]) -> ObjectScores:
-    """Score one image from the true and the predicted numbers in windows that cover it.
+    """The scores alone of `match_objects`."""
+    return match_objects(windows).scores
+
+
+def match_objects(windows: Iterable[tuple[np.ndarray, np.ndarray]]) -> Matching:
+    """Pair the objects of one image, from the true and the predicted numbers in windows that cover it.
 
     0 is no object, and a true number of -1 is unlabelled.
     """
@@ -65,13 +82,22 @@ def score_objects(windows: Iterable[tuple[np.ndarray, np.ndarray]]) -> ObjectSco
     true_sizes, sizes = totals(truth, counts), totals(predicted, counts * (truth >= 0))
     is_pair = (truth > 0) & (predicted > 0)
     is_found = is_pair & (2 * counts > true_sizes + sizes - counts)
-    is_counted = (predicted > 0) & (is_found | (2 * sizes >= totals(predicted, counts)))
-    true_count, predicted_count = len(np.unique(truth[truth > 0])), len(np.unique(predicted[is_counted]))
-    return ObjectScores(
-        true=true_count,
-        predicted=predicted_count,
+    whole_sizes = totals(predicted, counts)
+    is_counted = (predicted > 0) & (is_found | (2 * sizes >= whole_sizes))
+    true_numbers, true_firsts = np.unique(truth[truth > 0], return_index=True)
+    predicted_numbers, predicted_firsts = np.unique(predicted[is_counted], return_index=True)
+    scores = ObjectScores(
+        true=len(true_numbers),
+        predicted=len(predicted_numbers),
         found=int(is_found.sum()),
         splits=repeated(truth[is_pair & (2 * counts > sizes)]),
         merges=repeated(predicted[is_pair & (2 * counts > true_sizes)]),
-        miscounted=abs(true_count - predicted_count),
+        miscounted=abs(len(true_numbers) - len(predicted_numbers)),
+    )
+    return Matching(
+        scores,
+        true_sizes[truth > 0][true_firsts],
+        whole_sizes[is_counted][predicted_firsts],
+        np.setdiff1d(true_numbers, truth[is_found]),
+        np.setdiff1d(predicted_numbers, predicted[is_found]),
     )

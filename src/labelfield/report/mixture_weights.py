@@ -1,4 +1,4 @@
-"""What a mixture of CRFs learned: its contexts (fig. 4 of He et al.) and its labels' compatibilities."""
+"""A mixture of CRFs: advice, then its contexts (fig. 4 of He et al.) and its labels' compatibilities."""
 
 import math
 from collections.abc import Iterator
@@ -10,22 +10,24 @@ import numpy as np
 from labelfield.estimators.segmenter import Segmenter
 from labelfield.learning.metrics import Agreement
 from labelfield.models.mixture.model import MixtureModel
-from labelfield.report.page import write_page
+from labelfield.report.advice import Advice
+from labelfield.report.page import percent, write_page
 from labelfield.report.parts import keys_of, matrix_of
 
 _EDGE_SETS = ("Neighbours", "Distant links")
-_MOST_NAMED, _MOST_PAIRS, _MOST_DRAWN_CONTEXTS = 8, 2, 8
+_MOST_PAIRED, _MOST_PAIRS, _MOST_DRAWN_CONTEXTS = 8, 2, 8
 
 
 def lines(segmenter: Segmenter) -> Iterator[str]:
-    """For the terminal: each context's commonest classes, and the strongest preferences among them."""
+    """For the terminal: advice, each context's classes, and the strongest preferences among them."""
     model, names = segmenter.model_, segmenter.classes_
-    yield segmenter.summary()
+    yield from _advice_lines(Advice.on(model), model)
     for context, shares in enumerate(model.unary.frequencies):
-        common = [label for label in np.argsort(-shares)[:_MOST_NAMED] if shares[label] >= 0.005]
+        ranked_labels = np.argsort(-shares, kind="stable")
         yield f"\nContext {context + 1}: " + ", ".join(
-            f"{names[label]} {shares[label]:.0%}" for label in common
+            f"{names[label]} {percent(shares[label])}" for label in ranked_labels
         )
+        common = [label for label in ranked_labels[:_MOST_PAIRED] if shares[label] >= 0.005]
         for edges, theta in _compatibilities(model, context).items():
             for verb, sign in (("favour", 1), ("avoid", -1)):
                 ranked = sorted((-sign * theta[a, b], a, b) for a, b in combinations(common, 2))[:_MOST_PAIRS]
@@ -51,6 +53,7 @@ def write(path: Path, title: str, segmenter: Segmenter) -> None:
         "mixture_weights.html",
         title=title,
         model=model,
+        advice=Advice.on(model),
         keys=keys,
         shares=shares,
         held_out=estimate and Agreement(estimate.final),
@@ -58,6 +61,22 @@ def write(path: Path, title: str, segmenter: Segmenter) -> None:
         largest=largest,
         unit=largest and 10 ** (math.floor(math.log10(largest)) - 1),  # Leaves two digits a cell.
     )
+
+
+def _advice_lines(advice: Advice, model: MixtureModel) -> Iterator[str]:
+    yield "Working scale"
+    yield from (f"  {sentence}" for sentence in advice.scale)
+    if model.estimate is None:
+        yield "\nNo held-out estimate: the errors of its classes and areas are not known."
+    else:
+        miou = Agreement(model.estimate.final).miou
+        yield f"\nClasses on held-out labels, weakest first (mean IoU {miou:.1%})"
+    width = max(map(len, model.classes.names))
+    for one in advice.classes:
+        figures = f"IoU {one.iou:6.1%}, area {one.area_error:+z5.0%}{'  weak' * one.is_weak}"
+        yield f"  {one.key.name:{width}}  {'not held out' if math.isnan(one.iou) else figures}"
+    yield "\nWhere to label next"
+    yield from (f"  {sentence}" for sentence in advice.next_steps)
 
 
 def _compatibilities(model: MixtureModel, context: int) -> dict[str, np.ndarray]:

@@ -33,7 +33,7 @@ def write_page(path: Path, template: str, **content: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": _percent, "points": _points, "thousands": "{:,}".format}
+    environment.filters |= {"percent": percent, "points": _points, "size": _size, "thousands": "{:,}".format}
     with atomic(path) as partial:
         partial.write_text(environment.get_template(template).render(content), "utf-8", "replace")
 
@@ -45,14 +45,18 @@ def data_uri(pixels: np.ndarray, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode()}"
 
 
+def percent(share: float) -> str:
+    return "–" if np.isnan(share) else f"{share:.1%}"
+
+
 def _is_page_or_empty(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(256)
     return not start or start.lstrip().lower().startswith((b"<!doctype html", b"<html"))
 
 
-def _percent(share: float) -> str:
-    return "–" if np.isnan(share) else f"{share:.1%}"
+def _size(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def _points(change: float) -> str:

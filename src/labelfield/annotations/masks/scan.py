@@ -58,7 +58,7 @@ class MaskScan:
         known = {key for key in self.counts if labels.get(key, UNLABELLED) != UNLABELLED}
         blocks = [block for block, held in self.blocks if not known.isdisjoint(held.tolist())]
         if len(image.grid) == 3 and len(known) < len(self.counts):
-            slices = (part for block in blocks for part in _labelled_slices(mask(block) != UNLABELLED, block))
+            slices = (part for block in blocks for part in labelled_slices(mask(block) != UNLABELLED, block))
             return Sample(stem, image, mask, labelled=tuple(slices))
         return Sample(stem, image, mask, labelled=None if len(blocks) == len(self.blocks) else tuple(blocks))
 
@@ -108,7 +108,7 @@ def read_keys(mask: ImageSource, window: Window | None) -> np.ndarray:
     return keys if missing is None else np.where(missing, NO_DATA, keys.astype(np.int64))
 
 
-def _labelled_slices(known: np.ndarray, block: Window) -> Iterator[Window]:
+def labelled_slices(known: np.ndarray, block: Window) -> Iterator[Window]:
     """Cover the `known` voxels of a block with flat windows, taking the fullest slice of any axis first."""
     counts = [known.sum(axis=across) for across in ((1, 2), (0, 2), (0, 1))]
     while counts[0].any():

@@ -1,0 +1,103 @@
+"""What a user can act on in a model of masks: its scale, its weak classes, and where to label next."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from labelfield.models.mixture.estimate import Estimate
+from labelfield.models.mixture.features.grid import GridExtractor
+from labelfield.models.mixture.model import MixtureModel
+from labelfield.outputs.objects import background_of
+from labelfield.report.parts import Key, keys_of
+
+_GOOD_IOU, _GOOD_AREA_FACTOR = 0.7, 1.1
+_MOST_MISTAKES, _LEAST_MISTAKE = 2, 0.02
+_MOST_NAMES = 8
+
+
+class ClassQuality(NamedTuple):
+    """A class on held-out labels. The figures are NaN if none of it was held out."""
+
+    key: Key
+    iou: float
+    area_error: float
+    """The predicted area over the true area, less one."""
+
+    @property
+    def is_weak(self) -> bool:
+        return self.iou < _GOOD_IOU or not 1 / _GOOD_AREA_FACTOR <= 1 + self.area_error <= _GOOD_AREA_FACTOR
+
+
+class Advice(NamedTuple):
+    scale: list[str]
+    """Sentences."""
+    classes: list[ClassQuality]
+    """The weakest first. Empty if the model has no estimate."""
+    next_steps: list[str]
+    """Sentences, the most useful first."""
+
+    @classmethod
+    def on(cls, model: MixtureModel) -> "Advice":
+        keys, classes = keys_of(model.classes), []
+        if found := model.reliability:
+            classes = list(map(ClassQuality, keys, found.iou, np.subtract(found.area_bias, 1).tolist()))
+            classes.sort(key=lambda one: np.nan_to_num(one.iou, nan=-1))
+        steps = (
+            _without_estimate() if model.estimate is None else _from_estimate(model.estimate, keys, classes)
+        )
+        ranking = "Run `labelfield predict --rank` on new images, and label those at the top of ranking.csv."
+        return cls(list(_scale(model)), classes, [*steps, ranking])
+
+
+def _scale(model: MixtureModel) -> Iterator[str]:
+    spacing, extractor = model.spacing, model.extractor
+
+    def length(pixels: float) -> str:
+        physical = f" ({pixels * spacing.sizes[-1]:.3g} {spacing.unit})" if spacing else ""
+        return f"{pixels:.3g} pixels{physical}"
+
+    if spacing:
+        yield f"It works at a pixel size of {spacing}, and resamples images that state another."
+    else:
+        yield (
+            "It knows no pixel size, so new images need the magnification of the training images. "
+            "To have others resampled, train with `--pixel-size`."
+        )
+    if isinstance(extractor, GridExtractor):
+        tokens = (
+            f", and the backbone's tokens lie {length(one.pitch)} apart" if (one := extractor.tokens) else ""
+        )
+        yield f"Its superpixels are {length(extractor.size)} wide{tokens}."
+    sizes = zip(model.classes.names, model.min_object_sizes or (), strict=False)
+    countable = (pair for label, pair in enumerate(sizes) if label not in background_of(model.classes))
+    if least := [f"{size:,} for {name}" for name, size in countable if size > 1]:
+        units = "voxels" if model.labels_volumes else "pixels"
+        yield f"The fewest {units} that count as an object: {_some(least)}."
+
+
+def _from_estimate(estimate: Estimate, keys: list[Key], classes: list[ClassQuality]) -> Iterator[str]:
+    if unknown := [one.key.name for one in classes if math.isnan(one.iou)]:
+        yield f"Label {_some(unknown)} in more places: there was too little to hold any out."
+    table = estimate.final
+    fractions = (table - np.diag(np.diag(table))) / np.maximum(table.sum(axis=1, keepdims=True), 1)
+    for cell in np.argsort(-fractions, axis=None, kind="stable")[:_MOST_MISTAKES]:
+        if (fraction := fractions.flat[cell]) >= _LEAST_MISTAKE:
+            truth, found = (keys[label].name for label in divmod(cell, len(keys)))
+            yield f"Label more {truth} where it looks like {found}: {fraction:.0%} of it was taken for that."
+    if worst := [f"{stem} ({error:.1%} wrong)" for stem, error in estimate.worst_images if error > 0]:
+        yield f"Check the labels of the worst images, and add others like them: {_some(worst)}."
+
+
+def _without_estimate() -> Iterator[str]:
+    yield (
+        "Run `labelfield predict --overlay --uncertainty` on the training images, "
+        "and paint where it is wrong or in doubt."
+    )
+    yield "To measure its errors, label all of an image that it has not seen, and run `labelfield evaluate`."
+
+
+def _some(names: list[str]) -> str:
+    more = f", and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
