@@ -5,11 +5,14 @@ import math
 from labelfield.learning.metrics import Agreement
 from labelfield.models.mixture.estimate import Estimate
 from labelfield.models.mixture.model import MixtureModel
+from labelfield.models.mixture.strokes.recognition import advice
 
 
 def summarise(model: MixtureModel, validated: bool) -> str:
     scale = f", at a pixel size of {model.spacing}" if model.spacing else ""
     lines = [f"{len(model.classes)} classes, {len(model.unary.frequencies)} context(s){scale}"]
+    if model.strokes is not None:
+        return "\n".join(lines + advice(model.strokes.recognised, model.classes.names))
     if model.estimate is None:
         reason = "the labels are too few, or are only strokes" if validated else "validation is off"
         return f"{lines[0]}\nNo held-out estimate: {reason}."

@@ -7,6 +7,7 @@ import numpy as np
 
 from labelfield.annotations.dataset import Sample
 from labelfield.classes import Classes
+from labelfield.features.gaps import fill_gaps
 from labelfield.features.scaling import Scaling
 from labelfield.images.resampling import Resampled
 from labelfield.images.source import ImageSource
@@ -19,6 +20,8 @@ from labelfield.models.mixture.decoder.base import Decoder, DecoderInput
 from labelfield.models.mixture.estimate import Estimate
 from labelfield.models.mixture.features.graph import FeatureExtractor, SuperpixelGraph
 from labelfield.models.mixture.novelty import Novelty
+from labelfield.models.mixture.strokes.experts import ProductOfExperts
+from labelfield.models.mixture.strokes.paint import Strokes, honour, log_prior_of_mask
 from labelfield.models.mixture.unary.model import UnaryModel, pool_scores
 from labelfield.models.rescaling import RescalingLabeller, rescaled
 from labelfield.runtime.records import stored_as
@@ -30,7 +33,7 @@ class MixtureModel:
     classes: Classes
     scaling: Scaling
     extractor: FeatureExtractor
-    unary: UnaryModel
+    unary: UnaryModel | ProductOfExperts
     crf: Crf | None
     inverse_temperature: float = 1.0
     """The power that calibrates the marginals."""
@@ -46,6 +49,8 @@ class MixtureModel:
     """The size of the pixels that it works on, if the training images stated one."""
     novelty: Novelty | None = None
     estimate: Estimate | None = None
+    strokes: Strokes | None = None
+    """What was painted, if it learned from strokes."""
 
     labels_regions = labels_volumes = False
 
@@ -100,15 +105,21 @@ class MixtureLabeller(Labeller):
     def label(self, window: Window | None = None, probabilities: bool = False) -> Labelling:
         model, source, log_prior = self.model, self.sample.image, None
         pixels = source.read(window)
-        graph = model.extractor.apply(pixels, self.scaling, cache=self.cache)
+        missing = source.missing(pixels, window)
+        paint = model.strokes.mask(source, window) if model.strokes else None
+        graph = model.extractor.apply(
+            fill_gaps(pixels, missing) if model.strokes else pixels, self.scaling, cache=self.cache
+        )
         if self.prior is not None:
             log_prior = pool_scores(graph.superpixels, self.prior.read(window), model.unary.score_floor)
+        elif paint is not None:
+            log_prior = log_prior_of_mask(paint, graph.superpixels, len(self.classes))
         external_scores = [scores.read(window) for scores in self.sample.external_scores]
         labelling = model.label_graph(graph, external_scores, log_prior, probabilities)
-        missing = source.missing(pixels, window)
-        return replace(
-            labelling, novelty=model.novelty.apply(graph, missing) if model.novelty else None
-        ).without(missing)
+        if paint is not None:
+            honour(labelling, paint)
+        novelty = model.novelty.apply(graph, missing) if model.novelty else None
+        return replace(labelling, novelty=novelty).without(missing)
 
     def rgb(self, pixels: np.ndarray) -> np.ndarray:
         return self.scaling.rgb(pixels)

@@ -12,11 +12,13 @@ from labelfield.models.mixture.copies import drop_harmful_changes, with_copies
 from labelfield.models.mixture.crf.calibration import fit_inverse_temperature
 from labelfield.models.mixture.crf.model import infer
 from labelfield.models.mixture.estimate import estimate
+from labelfield.models.mixture.features.grid import GridSettings
 from labelfield.models.mixture.held_out import score_held_out
 from labelfield.models.mixture.model import MixtureModel
 from labelfield.models.mixture.novelty import Novelty
 from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.statistics import LabelStatistics, count_labels_by_tile
+from labelfield.models.mixture.strokes.training import fit_from_strokes
 from labelfield.models.mixture.training_set import TrainingSet
 from labelfield.models.mixture.unary.samples import draw_samples, weighted_by_area
 from labelfield.models.rescaling import at_one_scale
@@ -38,7 +40,11 @@ def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
         )
     images = [sample.image for sample in dataset.samples]
     scaling = Scaling.fit(images, settings.rgb_bands, statistics.labelled_pixels())
-    model, data = _fit_stages(dataset, statistics, scaling, settings, rng)
+    has_scores = bool(dataset.samples[0].external_scores)
+    if statistics.is_scribbled and isinstance(settings.extractor, GridSettings) and not has_scores:
+        model, data = fit_from_strokes(dataset, statistics, scaling, settings, rng)
+    else:
+        model, data = _fit_stages(dataset, statistics, scaling, settings, rng)
     masks = (patch.sample.read_mask(patch.tile.core) for patch in statistics.covering(_MEASURED_PATCHES))
     return replace(
         model,

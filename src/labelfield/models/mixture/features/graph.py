@@ -20,6 +20,8 @@ class DenseMaps(NamedTuple):
     filters: FilterMaps
     tokens: list[np.ndarray]
     """The backbone's reduced tokens, from shallow to deep. Empty without a backbone."""
+    views: dict[str, np.ndarray] | None = None
+    """Maps by name, for a unary that reads each by itself."""
 
 
 class Superpixels(NamedTuple):

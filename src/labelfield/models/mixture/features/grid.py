@@ -1,8 +1,10 @@
 """The default feature extractor: filters and tokens on small SLIC superpixels, linked near and far."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
@@ -22,7 +24,7 @@ from labelfield.runtime.records import stored_as
 from labelfield.runtime.simd import LANES, padded
 from labelfield.runtime.tasks import map_tasks
 
-_TILE_NODES, _MARGIN_NODES, _LARGEST_TILE = 224, 12, 2048
+_TILE_NODES, _MARGIN_NODES, _LARGEST_TILE = 256, 12, 2048
 _FAST_SIZE, _FAST_PITCH = 1.4, 1.5
 _MOST_COLOURS = 16
 _SAMPLED_PATCHES, _SAMPLED_TOKENS, _SAMPLED_COLOURS = 16, 4000, 4096
@@ -65,11 +67,11 @@ class GridExtractor:
 
     @property
     def tile_side(self) -> int:
-        return min(round(_TILE_NODES * self.size), _LARGEST_TILE)
+        return tiling(self.size)[0]
 
     @property
     def tile_margin(self) -> int:
-        return min(round(_MARGIN_NODES * self.size), _LARGEST_TILE // 8)
+        return tiling(self.size)[1]
 
     @property
     def prescaled(self) -> int:
@@ -101,12 +103,7 @@ class GridExtractor:
         )
         energies = np.hstack([own_energies, sample(filters.energies[1:] + filters.textures, centres)])
         np.log(energies + np.float32(design.energy_floor), out=energies)
-        surroundings = [
-            cv2.GaussianBlur(layer[..., : design.context_width], (0, 0), design.context_blur)
-            for layer in tokens[-2:]
-        ]
-        coarse = sample(tokens + surroundings + filters.colours[1:] + filters.shapes[1:], centres)
-        descriptors = np.hstack([coarse, own_colours, own_shapes, energies])
+        descriptors = self._describe(maps, centres, own_colours, own_shapes, energies)
 
         leading = [layer[..., : design.edge_token_width] / design.edge_token_scale for layer in tokens[::-2]]
         embeddings = [
@@ -125,6 +122,20 @@ class GridExtractor:
             Superpixels(numbers, centres, grid, own_colours), descriptors, summary, edges, maps
         )
 
+    def _describe(
+        self,
+        maps: DenseMaps,
+        centres: np.ndarray,
+        colours: np.ndarray,
+        shapes: np.ndarray,
+        energies: np.ndarray,
+    ) -> np.ndarray:
+        """The descriptors, given each superpixel's own colours and shapes, and its energies at all scales."""
+        width, blur, filters = self.design.context_width, self.design.context_blur, maps.filters
+        surroundings = [cv2.GaussianBlur(layer[..., :width], (0, 0), blur) for layer in maps.tokens[-2:]]
+        coarse = sample(maps.tokens + surroundings + filters.colours[1:] + filters.shapes[1:], centres)
+        return np.hstack([coarse, colours, shapes, energies])
+
     @property
     def _shrink(self) -> float:
         return max(self.size / self.design.working_size, 1)
@@ -137,15 +148,32 @@ class GridSettings:
     fast: bool = False
 
     def fit(self, statistics: LabelStatistics, scaling: Scaling, rng: np.random.Generator) -> GridExtractor:
-        area, thickness = statistics.typical_area, statistics.thickness
+        size, tokens = self.scales(statistics.typical_area, statistics.thickness)
+        colours, (tokens,) = fit_components(statistics.patches, scaling, [tokens])
+        return GridExtractor(colours, size, tokens)
+
+    def scales(self, area: float, thickness: float) -> tuple[float, Tokens | None]:
+        """The superpixels' size and the tokens, not yet reduced, for such images and shapes."""
         size, pitch = superpixel_size(area, thickness), token_pitch(area, thickness)
         if self.fast:
             size, pitch = size * _FAST_SIZE, pitch * _FAST_PITCH
-        tokens = None if self.features == "filters" else Tokens(Backbone.open(self.features), pitch)
-        patches = statistics.spread(_SAMPLED_PATCHES)
-        look = partial(_sample_patch, scaling, tokens, _SAMPLED_TOKENS // len(patches))
-        colours, layers = zip(*map_tasks(look, patches, "Choosing scales", portable=True), strict=True)
-        return GridExtractor(fit_colours(np.concatenate(colours)), size, tokens and tokens.fitted(layers))
+        return size, None if self.features == "filters" else Tokens(Backbone.open(self.features), pitch)
+
+
+def fit_components(
+    patches: Sequence[Patch], scaling: Scaling, tokens: Sequence[Tokens | None]
+) -> tuple[Projection, list[Tokens | None]]:
+    """The principal colours of some of the patches, and each of the `tokens` with its own components."""
+    patches = patches[:: -(-len(patches) // _SAMPLED_PATCHES)]
+    look = partial(_sample_patch, scaling, tokens, _SAMPLED_TOKENS // len(patches))
+    colours, *layers = zip(*map_tasks(look, patches, "Choosing scales", portable=True), strict=True)
+    fitted = [one and one.fitted(samples) for one, samples in zip(tokens, layers, strict=True)]
+    return fit_colours(np.concatenate(colours)), fitted
+
+
+def tiling(size: float) -> tuple[int, int]:
+    """The side of a tile's core and its margin, for superpixels of this `size`."""
+    return min(round(_TILE_NODES * size), _LARGEST_TILE), min(round(_MARGIN_NODES * size), _LARGEST_TILE // 8)
 
 
 def superpixel_size(area: float, thickness: float) -> float:
@@ -172,13 +200,12 @@ def sample_colours(rows: np.ndarray, scaling: Scaling) -> np.ndarray:
     return scaling.apply(rows[None, :: -(-len(rows) // _SAMPLED_COLOURS) | 1])[0]
 
 
-def _sample_patch(
-    scaling: Scaling, tokens: Tokens | None, count: int, patch: Patch
-) -> tuple[np.ndarray, list[np.ndarray]]:
+def _sample_patch(scaling: Scaling, tokens: Sequence[Tokens | None], count: int, patch: Patch) -> list[Any]:
+    """Some colours, and then a sample of each of the `tokens`."""
     pixels = patch.read_pixels()
     measured = patch.sample.image.measured(pixels, patch.tile.window)
     colours = sample_colours(measured if len(measured) else pixels[0], scaling)
-    return colours, tokens.sample(scaling.rgb(pixels), count) if tokens else []
+    return [colours, *(one.sample(scaling.rgb(pixels), count) if one else [] for one in tokens)]
 
 
 def _centres(superpixels: np.ndarray, grid: tuple[int, int]) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Learning from a few strokes. docs/strokes.md describes the method."""

@@ -1,0 +1,89 @@
+"""Fit each kind of expert. Every class weighs the same, as strokes say nothing of how common a class is."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from labelfield.models.mixture.strokes.constants import KERNEL_WIDTHS
+from labelfield.models.mixture.strokes.experts import KernelExpert, LinearExpert, gaussian_kernel
+from labelfield.models.mixture.strokes.views import FILTER_VIEWS, Rows
+from labelfield.runtime.tasks import map_tasks
+
+_LANDMARKS = 256
+_RIDGE = 0.3
+_SHRINKAGE = 0.06
+_SHARE_OF_PAINTED_MEAN = 0.3
+
+
+class Examples(NamedTuple):
+    """Some superpixels with labels."""
+
+    rows: Rows
+    places: np.ndarray
+    """(n, K): how much of a dab of each class each one stands for."""
+
+    @property
+    def balanced(self) -> np.ndarray:
+        """(n, K): weights that sum to one for each class."""
+        return self.places / np.maximum(self.places.sum(axis=0), np.float32(1e-9))
+
+
+def fit_kernel_experts(painted: Examples, anywhere: Rows) -> tuple[KernelExpert, ...]:
+    views = [view for view in KERNEL_WIDTHS if view in anywhere]
+    return tuple(
+        map_tasks(lambda view: fit_kernel_ridge(view, painted, anywhere, KERNEL_WIDTHS[view]), views)
+    )
+
+
+def fit_kernel_ridge(view: str, painted: Examples, anywhere: Rows, width: float) -> KernelExpert:
+    """Kernel ridge regression of the labels, on a subset of regressors (Rasmussen and Williams, eq. 8.14).
+
+    `width` is in units of the view's spread over the superpixels from `anywhere`.
+    """
+    rows, targets = painted.rows[view], painted.balanced * painted.places.sum(axis=0).mean()
+    weights = targets.sum(axis=1, keepdims=True)
+    landmarks, widths = rows[_landmarks(weights[:, 0])], np.float32(width) * _spreads(view, anywhere)
+    kernel = gaussian_kernel(rows, landmarks, widths).astype(np.float64)
+    prior = gaussian_kernel(landmarks, landmarks, widths) + 1e-3 * np.eye(len(landmarks))
+    coefficients = np.linalg.solve(
+        kernel.T @ (weights * kernel) + _RIDGE * prior, kernel.T @ (targets - weights / targets.shape[1])
+    )
+    return KernelExpert(view, landmarks, widths, coefficients.astype(np.float32))
+
+
+def fit_discriminant(view: str, painted: Examples, guessed: Examples) -> LinearExpert:
+    """Shrunk linear discriminant analysis of `guessed` labels, with its means drawn towards the painted ones.
+
+    The scores are scaled to a deviation of one, so that fixed weights suit any data.
+    """
+    centre, weights = guessed.rows[view].mean(axis=0), guessed.balanced
+    rows, is_guessed = guessed.rows[view] - centre, weights.any(axis=0)
+    means, scaled = weights.T @ rows, rows * np.sqrt(weights.sum(axis=1, keepdims=True))
+    covariance = (scaled.T @ scaled - means.T @ means) / len(means)
+    share = np.where(is_guessed, _SHARE_OF_PAINTED_MEAN, 1)[:, None]
+    means = means + share * (painted.balanced.T @ (painted.rows[view] - centre) - means)
+
+    ridge = np.diag(_SHRINKAGE / len(centre) ** 0.5 * _spreads(view, guessed.rows) ** 2)
+    matrix = np.linalg.solve(covariance + ridge, means.T).astype(np.float32)
+    offset = -0.5 * np.einsum("kd,dk->k", means, matrix).astype(np.float32)
+    deviation = max(np.sqrt((rows @ matrix + offset).var(axis=1).mean()), np.float32(1e-6))
+    return LinearExpert(view, matrix / deviation, (offset - centre @ matrix) / deviation)
+
+
+def _landmarks(weights: np.ndarray) -> np.ndarray:
+    """Some indices, at even steps of the cumulative weight."""
+    total = np.cumsum(weights, dtype=np.float64)
+    return np.unique(total.searchsorted((np.arange(_LANDMARKS) + 0.5) / _LANDMARKS * total[-1]))
+
+
+def _spreads(view: str, anywhere: Rows) -> np.ndarray:
+    """(D,): units in which a view's rows lie about one from their mean.
+
+    Filters are of many kinds, so each has its own. Principal components keep their proportions.
+    """
+    variances = anywhere[view].var(axis=0)
+    if view in FILTER_VIEWS:
+        variances = np.maximum(variances, 0.01 * np.median(variances))
+    else:
+        variances[:] = variances.mean()
+    return np.sqrt(len(variances) * variances + np.float32(1e-6))

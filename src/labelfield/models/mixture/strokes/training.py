@@ -1,0 +1,89 @@
+"""Train a model on strokes: choose the patches, read them, and run the rounds."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from labelfield.annotations.dataset import Dataset, Sample, spread
+from labelfield.features.scaling import Scaling
+from labelfield.images.tiles import cut_tiles
+from labelfield.models.mixture.decoder.base import SuperpixelDecoder
+from labelfield.models.mixture.decoder.blend import BlendDecoder
+from labelfield.models.mixture.features.grid import GridSettings, fit_components, tiling
+from labelfield.models.mixture.model import MixtureModel
+from labelfield.models.mixture.settings import MixtureSettings
+from labelfield.models.mixture.statistics import LabelStatistics, Patch, count_labels_by_tile
+from labelfield.models.mixture.strokes.constants import (
+    INVERSE_TEMPERATURE,
+    ROUNDS_WITH_FILTERS,
+    ROUNDS_WITH_TOKENS,
+)
+from labelfield.models.mixture.strokes.paint import PaintedTile, Strokes
+from labelfield.models.mixture.strokes.reading import read_patches
+from labelfield.models.mixture.strokes.recognition import recognise_held_out
+from labelfield.models.mixture.strokes.rounds import crf_of, cue_units, self_train
+from labelfield.models.mixture.strokes.views import StrokeExtractor
+from labelfield.models.mixture.training_set import TrainingSet
+
+_LEAST_COVERING = 4
+_SCENE_SUPERPIXELS, _QUICK_SCENE_SUPERPIXELS, _MOST_SCENES = 270_000, 70_000, 32
+
+
+def fit_from_strokes(
+    dataset: Dataset,
+    statistics: LabelStatistics,
+    scaling: Scaling,
+    settings: MixtureSettings,
+    rng: np.random.Generator,
+) -> tuple[MixtureModel, TrainingSet]:
+    """Learn from labels that show neither outlines nor how common each class is."""
+    assert isinstance(settings.extractor, GridSettings)
+    # The width of a stroke is that of the brush, and says nothing of the size of things.
+    size, tokens = settings.extractor.scales(statistics.typical_area, thickness=0)
+    side, margin = tiling(size)
+    statistics = count_labels_by_tile(dataset, side, margin)
+    budget = _SCENE_SUPERPIXELS if settings.folds > 1 else _QUICK_SCENE_SUPERPIXELS
+    scenes = _choose_scenes(dataset, statistics, side, margin, budget * size**2)
+
+    wide = tokens and replace(tokens, pitch=2 * tokens.pitch, widths=tokens.widths[-1:])
+    colours, (tokens, wide) = fit_components(scenes, scaling, [tokens, wide])
+    extractor = StrokeExtractor(colours, size, tokens, wide_tokens=wide)
+    data = TrainingSet.choose(statistics, extractor, scaling, settings.balance, settings.folds, rng)
+    reading = read_patches(data.statistics.patches, scenes, extractor, scaling, len(dataset.classes), rng)
+    rounds = ROUNDS_WITH_TOKENS if tokens else ROUNDS_WITH_FILTERS
+    model = MixtureModel(
+        classes=dataset.classes,
+        scaling=scaling,
+        extractor=extractor,
+        unary=self_train(reading, rounds),
+        crf=crf_of(rounds[-1], cue_units(reading.scenes), len(dataset.classes)) if settings.crf else None,
+        inverse_temperature=INVERSE_TEMPERATURE,
+        decoder=settings.decoder if isinstance(settings.decoder, SuperpixelDecoder) else BlendDecoder(),
+        tile_side=side,
+        tile_margin=margin,
+        strokes=Strokes(
+            tuple(map(PaintedTile.of, statistics.patches)),
+            recognise_held_out(reading, rounds[0], settings.folds) if settings.folds > 1 else None,
+        ),
+    )
+    return model, data
+
+
+def _choose_scenes(
+    dataset: Dataset, statistics: LabelStatistics, side: int, margin: int, area: float
+) -> list[Patch]:
+    """Patches of about this `area` in all: first painted ones that hold every class, and then any others."""
+    samples = [*dataset.samples, *(Sample(image.name, image) for image in dataset.unlabelled)]
+    patches = [
+        Patch(sample, tile) for sample in samples for tile in cut_tiles(sample.image.grid, side, margin)
+    ]
+    count = int(np.clip(area / np.mean([_area(patch) for patch in patches]), 1, _MOST_SCENES))
+    if len(patches) <= count:
+        return patches
+    chosen = spread(statistics.covering(-(-count // 2)), max(count, _LEAST_COVERING))
+    others = [patch for patch in patches if patch not in chosen]
+    return chosen + (spread(others, count - len(chosen)) if len(chosen) < count else [])
+
+
+def _area(patch: Patch) -> int:
+    return int(np.prod(patch.tile.window.shape))
