@@ -49,11 +49,12 @@ def test_libraries_are_limited_and_then_restored():
     before, finders = cv2.getNumThreads(), list(sys.meta_path)
     cv2.setNumThreads(3)
     with threadpool_limits(3):
+        outside = native_threads()  # Some builds of OpenCV bring a BLAS that has only one thread.
         with workers(2):
             assert list(map_tasks(native_threads, range(4))) == [{1}] * 4
             assert native_threads() == {1}
             assert sys.meta_path == finders
-        assert native_threads() == {3}
+        assert native_threads() == outside and 3 in outside
     cv2.setNumThreads(before)
 
 
