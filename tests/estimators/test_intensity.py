@@ -54,9 +54,9 @@ def test_another_gain_is_undone_and_invents_nothing_in_an_empty_field(fields, ga
         assert not fields.predict(amplified(field(9, (1000,) * 3)[0])).any()
 
 
-@pytest.mark.parametrize("label", [0, 1])
+@pytest.mark.parametrize("label", [0, 1, 2])
 def test_a_field_of_one_class_is_known_by_its_brightness(fields, label):
-    assert np.mean(fields.predict(field(9, ((1000, 2500)[label],) * 3)[0]) == label) > 0.99
+    assert np.mean(fields.predict(field(9, ((1000, 2500, 6000)[label],) * 3)[0]) == label) > 0.99
 
 
 def test_an_empty_field_on_a_black_background_stays_empty():

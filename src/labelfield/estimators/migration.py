@@ -64,7 +64,13 @@ _PAPER_SETTINGS: Record = {
 }
 _CONSTANTS: dict[str, Record] = {
     "scaling": {"brightness": None, "limits": [-1, 4]},
-    "mixture": {"min_object_sizes": None, "spacing": None, "novelty": None, "strokes": None},
+    "mixture": {
+        "min_object_sizes": None,
+        "spacing": None,
+        "fills_gaps": False,
+        "novelty": None,
+        "strokes": None,
+    },
     "backbone": {"graph": _record("dinov2_graph", version=2, taps=[0.25, 0.5, 0.75, 1.0], weight_levels=64)},
     "tokens": {
         "widths": [48, 64, 128, 128],

@@ -19,7 +19,7 @@ from labelfield.models.mixture.unary.samples import TrainingSamples, draft_logit
 from labelfield.runtime.tasks import map_tasks
 
 _COPY_SUPERPIXELS, _ALL_SUPERPIXELS, _ROWS = 4096, 160_000, 25_000
-_MOST_PER_ORIGINAL = 4
+_MOST_PER_ORIGINAL, _MOST_FIELDS, _NEARLY_ALL = 4, 12, 0.9
 _HARM = 0.025
 """A change is dropped if it costs this much of the held-out mean IoU, which is above the drafts' noise."""
 
@@ -34,11 +34,19 @@ def with_copies(data: TrainingSet, changes: tuple[Change, ...], rng: np.random.G
     count = math.ceil(budget / min(data.costs.mean(), _COPY_SUPERPIXELS))
     masses = np.cumsum(data.statistics.counts @ data.reader.class_weights)
     numbers = np.searchsorted(masses, (np.arange(count) + rng.random()) * masses[-1] / count)
+    wanted: list[tuple[int, Variation, int | None]] = [
+        (number, Variation.draw(changes, rng), None) for number in numbers
+    ]
+    # Otherwise a class that was seen only in small patches is known by its contrast, and lost in a wide one.
+    if "exposure" in changes and _colour_tells_classes(data):
+        counts = data.statistics.counts
+        wanted += [
+            (counts[:, label].argmax(), Variation(), label) for label in np.flatnonzero(counts.any(axis=0))
+        ]
+    jobs = data.jobs(0, np.array([number for number, *_ in wanted]), rng)
     copies = (
-        job._replace(
-            budget=_ROWS / count, copy=Copy(side, Variation.draw(changes, rng), int(rng.integers(2**32)))
-        )
-        for job in data.jobs(0, numbers, rng)
+        job._replace(budget=_ROWS / len(jobs), copy=Copy(side, variation, int(rng.integers(2**32)), only))
+        for job, (_, variation, only) in zip(jobs, wanted, strict=True)
     )
     return replace(data, changes=changes, copies=tuple(copies))
 
@@ -83,3 +91,13 @@ def _held_out_miou(
         return (samples.targets[held] / data.reader.class_weights).T @ np.eye(count)[labels]
 
     return Agreement(np.sum(list(map_tasks(confusion, range(total))), axis=0)).miou
+
+
+def _colour_tells_classes(data: TrainingSet) -> bool:
+    """Whether nearly every pixel of each of a few classes is nearest to that class's mean colour."""
+    if data.statistics.counts.shape[1] > _MOST_FIELDS:
+        return False
+    classes = data.statistics.labelled_pixels().classes
+    means = np.array([pixels.mean(axis=0) for pixels in classes])
+    nearest = (np.square(pixels[:, None] - means).sum(axis=2).argmin(axis=1) for pixels in classes)
+    return all(np.mean(found == label) > _NEARLY_ALL for label, found in enumerate(nearest))

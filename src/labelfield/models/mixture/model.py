@@ -47,6 +47,8 @@ class MixtureModel:
     """For each class, the fewest pixels that make an object."""
     spacing: Spacing | None = None
     """The size of the pixels that it works on, if the training images stated one."""
+    fills_gaps: bool = True
+    """Whether the image is mirrored into its nodata before it is described."""
     novelty: Novelty | None = None
     estimate: Estimate | None = None
     strokes: Strokes | None = None
@@ -108,7 +110,7 @@ class MixtureLabeller(Labeller):
         missing = source.missing(pixels, window)
         paint = model.strokes.mask(source, window) if model.strokes else None
         graph = model.extractor.apply(
-            fill_gaps(pixels, missing) if model.strokes else pixels, self.scaling, cache=self.cache
+            fill_gaps(pixels, missing) if model.fills_gaps else pixels, self.scaling, cache=self.cache
         )
         if self.prior is not None:
             log_prior = pool_scores(graph.superpixels, self.prior.read(window), model.unary.score_floor)

@@ -7,6 +7,7 @@ import numpy as np
 
 from labelfield.classes import UNLABELLED
 from labelfield.features.augmentation import Change, Tone, Variation
+from labelfield.features.gaps import fill_gaps
 from labelfield.features.scaling import Scaling, sample_pixels
 from labelfield.images.tiles import Window
 from labelfield.learning.sampling import cover_classes
@@ -26,6 +27,8 @@ class Copy(NamedTuple):
     variation: Variation
     seed: int
     """The same copy is read more than once."""
+    only: int | None = None
+    """A class whose pixels are mirrored over all the others, to fill the square."""
 
 
 class PatchJob(NamedTuple):
@@ -80,7 +83,10 @@ class PatchReader:
     def read_pixels(self, job: PatchJob) -> PatchPixels:
         patch, pixels = job.patch, job.patch.read_pixels()
         mask, folds = patch.read_mask(pixels), self.folds.of(job.number, pixels.shape[:2])
-        found = PatchPixels(pixels, self.scaling, mask, folds, patch.read_scores(), patch.missing(pixels))
+        missing = patch.missing(pixels)
+        found = PatchPixels(
+            fill_gaps(pixels, missing), self.scaling, mask, folds, patch.read_scores(), missing
+        )
         return found if job.copy is None else self._copied(found, job.copy)
 
     def importance(self, mask: np.ndarray) -> np.ndarray:
@@ -89,6 +95,10 @@ class PatchReader:
 
     def _copied(self, found: PatchPixels, copy: Copy) -> PatchPixels:
         rng, shape = np.random.default_rng(copy.seed), np.array(found.mask.shape)
+        if copy.only is not None and not (others := found.mask != copy.only).all():
+            found = found._replace(
+                pixels=fill_gaps(found.pixels, others), mask=np.full_like(found.mask, copy.only)
+            )
         reach = np.cumsum(self.importance(found.mask), dtype=np.float64)
         centre = np.unravel_index(np.searchsorted(reach, rng.random() * reach[-1]), found.mask.shape)
         corner = (centre - rng.integers(copy.side, size=2)).clip(0, np.maximum(shape - copy.side, 0))

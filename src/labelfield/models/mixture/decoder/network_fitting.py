@@ -40,9 +40,10 @@ class NetworkSettings:
 
     base: DecoderSettings = BlendSettings()  # noqa: RUF009  # It is frozen.
     widths: tuple[tuple[int, ...], ...] = ((16,), (32,), (48,), (64, 64), (64,))
-    steps: tuple[int, int] = (250, 400)
+    steps: tuple[int, int] = (200, 360)
     """Of each network: on its half, and then on everything."""
     batch: int = 4
+    rate: float = 0.012
     fewest_pixels: int = 200_000
     """With fewer labelled pixels a network cannot learn enough, and the `base` decodes alone."""
 
@@ -85,7 +86,7 @@ class NetworkSettings:
     ) -> None:
         """Train each member, in place and side by side, on its own list of images."""
         cropper, rngs = Cropper(network, changes), rng.spawn(len(image_lists))
-        descents = [Descent(member, dice_gradients, steps) for member in network.members]
+        descents = [Descent(member, dice_gradients, steps, self.rate) for member in network.members]
         centres = [Centres([image.mask for image in images]) for images in image_lists]
 
         def advance(count: int, member: int) -> None:
