@@ -11,7 +11,6 @@ from benchmarks.harness.scratch import scratch_folder
 from benchmarks.harness.strokes import scribble, write_masks
 
 SETS = ("corel", "sowerby", "msrc21", "camvid", "dubai", "naip", "superalloy", "coating")
-STAGES = ("labelfield --no-decoder", "labelfield --no-crf", "labelfield --no-crf --no-decoder")
 _CALIBRATION_IMAGES = 10
 
 
@@ -33,11 +32,8 @@ def main() -> None:
     comparison = Comparison(__doc__, SETS, ["tuned", "unet"])
     add = partial(comparison.parser.add_argument, action="store_true")
     add("--scribbles", help="learn from the scribbles")
-    add("--stages", help="also run labelfield without its decoder, without its CRF, and without both")
     add("--calibration", help=f"add the expected calibration error, on up to {_CALIBRATION_IMAGES} images")
     options = comparison.parse()
-    if options.stages:
-        options.methods[1:1] = STAGES
     comparison.tabulate("From scribbles" if options.scribbles else "From masks", partial(measure, comparison))
 
 
