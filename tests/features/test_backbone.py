@@ -88,3 +88,15 @@ def test_the_cache_is_bounded_and_survives_damage(tmp_path, monkeypatch):
     for file in files:
         file.write_bytes(file.read_bytes()[:200])
     assert features(399).tolist() == [399] * 128
+
+
+def test_damaged_weights_in_the_hubs_cache_are_downloaded_again(tmp_path, monkeypatch):
+    (weights := tmp_path / "model.safetensors").write_bytes(b"cut short")
+
+    def download(*_, revision, force_download):
+        weights.write_bytes(b"whole" if force_download else weights.read_bytes())
+        return weights
+
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, revision: str(weights))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert backbone._find(backbone.PRETRAINED).read_bytes() == b"whole"

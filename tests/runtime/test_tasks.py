@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -88,3 +89,8 @@ def test_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(InputError, match=r"labelfield\[cluster\]"), workers(scheduler="unused"):
         pass
+
+
+def test_a_native_library_that_runs_out_of_memory_raises_memory_error():
+    with pytest.raises(MemoryError):
+        list(map_tasks(lambda side: cv2.resize(np.zeros((2, 2, 4)), (side, side)), [2**24]))

@@ -18,6 +18,7 @@ from labelfield.runtime.records import stored_as
 PRETRAINED = "facebook/dinov2-small"
 _REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 """Models name their backbone by checksum, so a later upload to the hub must not take its place."""
+_CHECKSUM = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
 _WEIGHTS = "model.safetensors"
 _PROBE_SIDE = 448  # A multiple of every usual stride.
 
@@ -134,14 +135,17 @@ def _find(name: str) -> Path:
 def _download() -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    if isinstance(path := try_to_load_from_cache(PRETRAINED, _WEIGHTS, revision=_REVISION), str):
-        return Path(path)
+    found = try_to_load_from_cache(PRETRAINED, _WEIGHTS, revision=_REVISION)
+    is_cached = isinstance(found, str)
+    if is_cached and _checksum(path := Path(str(found))) == _CHECKSUM:
+        return path
     try:
-        return Path(hf_hub_download(PRETRAINED, _WEIGHTS, revision=_REVISION))
+        return Path(hf_hub_download(PRETRAINED, _WEIGHTS, revision=_REVISION, force_download=is_cached))
     except Exception as error:  # The hub passes on its HTTP client's errors too.
         raise InputError(
-            f"{PRETRAINED}: not cached, and the download failed ({type(error).__name__}). Give a local "
-            f"folder that holds its {_WEIGHTS} with {option('features', 'PATH')}, "
+            f"{PRETRAINED}: {'damaged in the cache' if is_cached else 'not cached'}, and the download failed "
+            f"({type(error).__name__}). "
+            f"Give a local folder that holds its {_WEIGHTS} with {option('features', 'PATH')}, "
             f"or train with {option('features', 'filters')}"
         ) from error
 

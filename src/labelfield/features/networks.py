@@ -123,4 +123,6 @@ def _session(graph: Path | bytes) -> Any:
     try:
         return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no base class.
-        raise InputError(f"{graph if isinstance(graph, Path) else 'backbone'}: not an ONNX model") from error
+        if isinstance(graph, bytes):  # Our own graph is sound, so the cause is another, such as memory.
+            raise
+        raise InputError(f"{graph}: not an ONNX model") from error

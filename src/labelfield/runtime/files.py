@@ -2,11 +2,16 @@
 
 import os
 import secrets
+import time
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
+
+_PARTIAL = ".partial-labelfield-"
+_ABANDONED_SECONDS = 3600
 
 
 class WriteError(OSError):
@@ -17,13 +22,27 @@ class WriteError(OSError):
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden path with the same suffix to write to; it replaces `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{secrets.token_hex(6)}{path.suffix}")
+    prefix = f"{_PARTIAL}{zlib.crc32(os.fsencode(path.name)):08x}"
+    partial = path.with_name(prefix + secrets.token_hex(6) + path.suffix)
     try:
         with writing(path):
             yield partial
-            partial.replace(path)
+            try:
+                partial.replace(path)
+            except FileNotFoundError:  # Another writer of `path` finished meanwhile, and cleared this file.
+                path.stat()
     finally:
         partial.unlink(missing_ok=True)
+    _clear_partial_files(path.parent, prefix)
+
+
+def _clear_partial_files(folder: Path, superseded: str) -> None:
+    """Delete what killed processes left: files with the prefix `superseded`, and any that are long idle."""
+    for partial in folder.glob(_PARTIAL + "*"):
+        with suppress(OSError):
+            is_abandoned = time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS
+            if is_abandoned or partial.name.startswith(superseded):
+                partial.unlink()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """One map of independent tasks over an executor: this machine's threads, or a Dask cluster."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,6 +20,9 @@ Result = TypeVar("Result")
 
 _jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
 _cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
+
+_NO_MEMORY = re.compile("Insufficient memory|Failed to allocate|bad.alloc|can't start new thread")
+"""What OpenCV, ONNX Runtime, C++ and Python's threads say where Python itself raises `MemoryError`."""
 
 
 def job_count() -> int:
@@ -39,6 +43,7 @@ def workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[N
     if jobs is not None and jobs < 1:
         raise InputError(f"jobs: expected 1 or more, got {jobs}")
     with ExitStack() as stack:
+        stack.enter_context(_as_memory_errors())
         stack.enter_context(single_threaded_libraries())
         stack.callback(_jobs.reset, _jobs.set(jobs or _jobs.get()))
         if scheduler is not None:
@@ -46,6 +51,16 @@ def workers(jobs: int | None = None, scheduler: str | None = None) -> Iterator[N
             stack.callback(cluster.close)
             stack.callback(_cluster.reset, _cluster.set(cluster))
         yield
+
+
+@contextmanager
+def _as_memory_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if found := _NO_MEMORY.search(str(error)):
+            raise MemoryError(found[0]) from error
+        raise
 
 
 def map_tasks(
