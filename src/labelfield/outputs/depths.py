@@ -14,21 +14,29 @@ _MOST_PIXELS = 2**25
 
 
 def raise_depths(
-    runs: Runs, core: Window, spacing: Sequence[float], depths: np.ndarray, margin: int | None = None
+    runs: Runs, core: Window, spacing: Sequence[float], widest: float, depths: np.ndarray
 ) -> None:
     """Raise `depths`, by object number, to the greatest distance to the outside within a window.
 
-    Pixels that are deeper than the `margin` are taken again with a wider one. An object that is too thick for
-    the widest gets infinity.
+    No object there is thicker than `widest`. One that is too thick to measure in memory gets infinity.
     """
-    margin, steps = margin or _FIRST_MARGIN, np.divide(spacing, min(spacing))
+    enough = math.ceil((widest / 2 + max(spacing)) / min(spacing))
+    _raise_depths(runs, core, spacing, depths, enough if enough <= 2 * _FIRST_MARGIN else _FIRST_MARGIN)
+
+
+def _raise_depths(
+    runs: Runs, core: Window, spacing: Sequence[float], depths: np.ndarray, margin: int
+) -> None:
+    """Pixels that are deeper than the `margin` are taken again with a wider one."""
+    steps = np.divide(spacing, min(spacing))
     window = _around(runs, core, margin / steps)
-    numbers, inside = runs.read(window), core.within(window).slices
+    numbers = runs.read(window)
     squared = np.where(numbers, np.float32(np.inf), np.float32(0))
-    for axis, step in enumerate(steps):
-        lines = (math.prod(window.shape[:axis]), window.shape[axis], -1)
-        _spread(numbers.reshape(lines), squared.reshape(lines), step)
-    numbers, squared = numbers[inside], squared[inside]
+    for axis, inside in enumerate(core.within(window).slices):
+        lines = (math.prod(numbers.shape[:axis]), numbers.shape[axis], -1)
+        _spread(numbers.reshape(lines), squared.reshape(lines), steps[axis])
+        kept = (*[slice(None)] * axis, inside)  # Later passes need no margin along this axis.
+        numbers, squared = np.ascontiguousarray(numbers[kept]), np.ascontiguousarray(squared[kept])
     is_object, is_deep = numbers > 0, squared > margin**2
     np.maximum.at(depths, numbers[is_object], np.sqrt(squared[is_object], dtype=np.float64) * min(spacing))
     if window.shape == runs.grid or np.isinf(depths[numbers[is_deep]]).all():
@@ -36,7 +44,7 @@ def raise_depths(
     places = np.argwhere(is_deep) + core.start
     deep = Window(*places.min(axis=0).tolist(), *(places.max(axis=0) + 1).tolist())
     if math.prod(_around(runs, deep, 2 * margin / steps).shape) <= _MOST_PIXELS:
-        raise_depths(runs, deep, spacing, depths, 2 * margin)
+        _raise_depths(runs, deep, spacing, depths, 2 * margin)
     else:
         depths[numbers[is_deep]] = np.inf
 

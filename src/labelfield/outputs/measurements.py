@@ -35,8 +35,8 @@ def measure_objects(objects: Objects, classes: Classes, image: ImageSource, conf
         inside = numbers > 0
         add_borders(objects.runs, core, sides, borders)
         if inside.any():
-            raise_depths(objects.runs, core, sides, depths)
             owners = numbers[inside]
+            raise_depths(objects.runs, core, sides, shapes.narrowest[owners - 1].max(), depths)
             bands = (band for source in (confidence, image) for band in np.moveaxis(source.read(core), -1, 0))
             for total, band in zip(sums, bands, strict=True):
                 np.add.at(total, owners, band[inside].astype(np.float64))

@@ -82,9 +82,11 @@ def _decode(starts: np.ndarray, values: np.ndarray, firsts: np.ndarray, pixels: 
         while beyond - run > 1:
             middle = (run + beyond) // 2
             run, beyond = (middle, beyond) if starts[middle] <= firsts[row] else (run, middle)
-        for column in range(pixels.shape[1]):
-            run += starts[run + 1] <= firsts[row] + column
-            pixels[row, column] = values[run]
+        column = 0
+        while column < pixels.shape[1]:
+            stop = min(starts[run + 1] - firsts[row], pixels.shape[1])
+            pixels[row, column:stop] = values[run]
+            run, column = run + 1, stop
 
 
 @kernel
