@@ -78,6 +78,8 @@ def test_geojson(labels, tmp_path):
     shapes = [
         (item["geometry"], CLASSES.names.index(item["properties"]["class"])) for item in layer["features"]
     ]
+    on_map = sum(item["properties"]["map_area"] for item in layer["features"])
+    assert on_map == pytest.approx((0.6**2 + 0.1**2) * np.sum(labels != UNLABELLED))
     assert rasterio.CRS.from_user_input(layer["crs"]["properties"]["name"]).to_epsg() == 32633
     np.testing.assert_array_equal(
         features.rasterize(shapes, labels.shape, UNLABELLED, transform=transform), labels
@@ -114,7 +116,7 @@ def test_geojson_in_pixels_has_a_feature_for_each_object_with_its_class_for_qupa
 def test_geopackage_keeps_any_map_and_simplifies_within_the_tolerance(tmp_path, tolerance):
     rasterio, fiona, shapely = map(pytest.importorskip, ("rasterio", "fiona", "shapely"))
     labels, transform = blobs((90, 90), scale=4).astype(np.uint8), rasterio.Affine(2, 0, 900, 0, -2, 700)
-    crs = rasterio.CRS.from_string("+proj=laea +lat_0=52 +lon_0=11 +ellps=GRS80")
+    crs = rasterio.CRS.from_string("+proj=laea +lat_0=52 +lon_0=11 +ellps=GRS80 +units=ft")
     rasterio.open(tmp_path / "a.tif", "w", "GTiff", 90, 90, 1, crs, transform, "uint8").close()
 
     def written(tolerance):
@@ -127,7 +129,8 @@ def test_geopackage_keeps_any_map_and_simplifies_within_the_tolerance(tmp_path, 
             ]
 
     (exact, _), (shapes, rows) = written(0), written(tolerance)
-    assert [row["area"] for row in rows] == pytest.approx(shapely.area(exact), rel=1e-3)
+    assert [row["map_area"] for row in rows] == shapely.area(exact).tolist()
+    assert [row["area"] for row in rows] == pytest.approx(shapely.area(exact) * 0.3048**2, rel=1e-3)
     assert shapely.area(exact).sum() == 4 * labels.sum()
     assert shapely.is_valid(shapes).all()
     assert shapely.hausdorff_distance(exact, shapes).max() <= 2 * tolerance

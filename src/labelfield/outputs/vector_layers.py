@@ -23,7 +23,14 @@ Placement = Callable[[np.ndarray], np.ndarray]
 _WGS84 = 4326
 _LONGEST_REPROJECTED_EDGE = 256
 """In pixels. A straight line on one map is a curve on another."""
-_FIELDS = {"class": "str", "object": "int", "pixels": "int", "area": "float", "unit": "str"}
+_FIELDS = {
+    "class": "str",
+    "object": "int",
+    "pixels": "int",
+    "area": "float",
+    "unit": "str",
+    "map_area": "float",
+}
 
 
 def write_geojson(path: Path, outlines: Outlines, classes: Classes, image: ImageSource) -> None:
@@ -43,7 +50,7 @@ def write_geojson(path: Path, outlines: Outlines, classes: Classes, image: Image
 
 def write_geopackage(path: Path, outlines: Outlines, classes: Classes, image: ImageSource) -> None:
     """One layer, in the image's own coordinate system, whatever that is."""
-    fiona, (place, crs) = extra_module("fiona", "geo", path.name), _map_of(image)
+    fiona, (place, crs) = extra_module("fiona", "geo", "GeoPackage"), _map_of(image)
     schema, wkt = {"geometry": "MultiPolygon", "properties": _FIELDS}, crs.to_wkt() if crs else None
     path.unlink(missing_ok=True)  # A worker that died may have left one, to which the layer would be added.
     try:
@@ -57,12 +64,14 @@ def _features(
     outlines: Outlines, classes: Classes, image: ImageSource, place: Placement, always_multi: bool = False
 ) -> Iterator[dict[str, Any]]:
     sides, unit = spacing_of(image)
+    pixel_on_map = abs(image.georeference.affine.determinant) if image.georeference else None
     for label, number, pixels, polygons in outlines.wholes():
         placed = [
             [place(np.concatenate([ring, ring[:1]])).tolist() for ring in outlines.simplified(polygon)]
             for polygon in polygons
         ]
-        values = (classes.names[label], number or None, pixels, pixels * math.prod(sides), f"{unit}^2")
+        area, map_area = pixels * math.prod(sides), pixel_on_map and pixels * pixel_on_map
+        values = (classes.names[label], number or None, pixels, area, f"{unit}^2", map_area)
         is_multi = always_multi or len(placed) > 1
         yield {
             "type": "Feature",
