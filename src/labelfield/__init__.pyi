@@ -6,4 +6,5 @@ from .estimators.region_labeler import RegionLabeler as RegionLabeler
 from .estimators.segmenter import Segmenter as Segmenter
 from .outputs.request import Outputs as Outputs
 from .pipeline.batch import label_files as label_files
+from .pipeline.objects import MeasuredObjects as MeasuredObjects
 from .runtime.tasks import workers as workers

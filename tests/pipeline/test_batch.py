@@ -7,12 +7,14 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from stand_in import BrightestBand, blotches
+from stand_in import BrightestBand, blotches, table
 
-from labelfield import InputError, Outputs, label_files
+from labelfield import InputError, Outputs, Segmenter, label_files
 from labelfield.classes import Classes
 from labelfield.images.opening import open_image
 from labelfield.outputs.canvas import NpyFile
+from labelfield.pipeline.each_image import for_each_stack
+from labelfield.pipeline.stacks import label_stack
 from labelfield.runtime.progress import watching
 
 MODEL, REFINER = BrightestBand(), BrightestBand(score_count=1)
@@ -215,8 +217,9 @@ def test_a_run_that_starts_during_another_harms_neither(images, tmp_path, names)
 def test_what_a_killed_run_left_is_cleared(images, tmp_path):
     left = picture(tmp_path / "out/.partial-0123456789ab/7.png")
     (left.parent / ".labelfield.lock").touch()
+    theirs = picture(tmp_path / "out/.partial-results/7.png")
     label_files(MODEL, images[0], tmp_path / "out")
-    assert not left.parent.exists()
+    assert (left.parent.exists(), theirs.exists()) == (False, True)
 
 
 def test_a_full_disk_names_the_file_and_leaves_nothing(images, tmp_path, monkeypatch):
@@ -236,3 +239,53 @@ def test_a_folders_masks_and_other_files_are_passed_over_by_name(images, tmp_pat
     report = label_files(MODEL, images[0].parent, tmp_path / "out")
     assert (list(report.masks), set(report.passed_over)) == (images, {mask, notes})
     assert list(label_files(MODEL, [images[0], mask], tmp_path / "out").masks) == [images[0], mask]
+
+
+def test_results_beside_their_images_are_not_labelled_in_turn(tmp_path):
+    image = picture(tmp_path / "a.tif")
+    label_files(MODEL, tmp_path, tmp_path)
+    report = label_files(MODEL, tmp_path, tmp_path, resume=True)
+    assert (report.masks, report.resumed) == ({image: tmp_path / "a.png"}, [image])
+    assert "earlier run" in report.passed_over[tmp_path / "a.png"]
+    image.unlink()
+    with pytest.raises(InputError, match="this input"):
+        label_files(MODEL, tmp_path, tmp_path)
+
+
+def test_a_link_to_a_file_that_is_not_mounted_is_kept(images, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/0.png").symlink_to(tmp_path / "absent")
+    with pytest.raises(InputError, match="not labelfield's"):
+        label_files(MODEL, images, tmp_path / "out")
+
+
+def test_a_file_that_cannot_be_moved_into_place_is_named(images, tmp_path):
+    picture(tmp_path / "out/a.png").rename(tmp_path / "out/overlays")
+    with pytest.raises(OSError, match="cannot write") as failure:
+        label_files(MODEL, images, tmp_path / "out", outputs=Outputs(overlay=True))
+    assert failure.value.filename == str(tmp_path / "out/overlays/0.png")
+
+
+def test_no_table_describes_masks_that_another_run_has_replaced(images, tmp_path):
+    out, outputs = tmp_path / "out", Outputs(areas=True)
+
+    def run_another(stage, done, total):
+        if done == total:
+            with watching(None):
+                label_files(BrightestBand(tile_side=8, tile_margin=0), images, out, outputs=outputs)
+
+    with watching(run_another), pytest.raises(InputError, match="another run has replaced"):
+        label_files(MODEL, images, out, outputs=outputs)
+    counts = [np.bincount(np.ravel(Image.open(out / image.name)), minlength=3) for image in images]
+    assert [int(row["pixels"]) for row in table(out / "areas.csv")] == np.ravel(counts).tolist()
+
+
+def test_an_estimator_that_is_not_fitted_says_so(images, tmp_path):
+    with pytest.raises(ValueError, match="not fitted"):
+        label_files(Segmenter(), images, tmp_path / "out")
+
+
+def test_one_file_of_scores_does_not_serve_several_images(images, tmp_path):
+    np.save(tmp_path / "0.npy", np.random.default_rng(0).normal(size=(3, 30, 40)))
+    with pytest.raises(InputError, match="6 images, but scores for 1"):
+        for_each_stack(label_stack, REFINER, images, tmp_path / "0.npy")

@@ -6,11 +6,11 @@ each file in the folder is whole, is known if it is ours, and is described by th
 """
 
 import json
+import os
 import secrets
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -77,18 +77,17 @@ class Staging:
 
 
 class OutputFolder:
-    """The folder at `path`, as one run sees it.
+    """The folder at `path`, as one run sees it. `class_list` describes that run's results."""
 
-    `class_list` describes the run's results. `protected` files, such as its inputs, are not replaced even if
-    an earlier run wrote them.
-    """
-
-    def __init__(self, path: Path, class_list: ClassList, protected: Iterable[Path]) -> None:
-        self.path, self._class_list, self._protected = path, class_list, list(protected)
+    def __init__(self, path: Path, class_list: ClassList) -> None:
+        self.path, self._class_list = path, class_list
+        self._inputs: set[Path] = set()
         self.staging = path.absolute() / (_STAGING + secrets.token_hex(6))
         self._by_key: dict[str, Entry] = {}
         self._by_place: dict[str, dict[str, Entry]] = {}
         """For each place, the entry of each version that was written there, by its digest."""
+        self._latest: dict[str, str] = {}
+        """For each place, the digest of the version that was written last."""
         self._journal_read = 0
         self._read_journal()
 
@@ -101,7 +100,7 @@ class OutputFolder:
     def obstacle(self, place: str, image: str | None = None, content: str | None = None) -> str | None:
         """Why the file at `place` must not be replaced by a result for this image, if it must not."""
         path = self.path / place
-        if _is_hidden(place) or not path.exists():
+        if _is_hidden(place) or not os.path.lexists(path):
             return None
         if path.resolve() in self._inputs:
             return f"{path}: this input would be overwritten; {_ELSEWHERE}"
@@ -166,10 +165,21 @@ class OutputFolder:
             if is_finished or not _checkpointed(self.staging):
                 shutil.rmtree(self.staging, ignore_errors=True)
 
-    def commit(self, entries: Sequence[Entry], later: Collection[str] = ()) -> None:
-        """Move staged files into place, all or none. The run will write to the places `later` too."""
+    def commit(
+        self, entries: Sequence[Entry], later: Collection[str] = (), describing: Iterable[Entry] = ()
+    ) -> None:
+        """Move staged files into place, or raise `InputError` and move none.
+
+        The run will write to the places `later` too. Tables must find the results that they are `describing`.
+        """
         with writing(self.path / JOURNAL), FileLock(self.path / _LOCK):
             self._read_journal()
+            for place, known in (file for entry in describing for file in entry.files.items()):
+                if self._latest[place] != known != self._digest(place):
+                    raise InputError(
+                        f"{self.path / place}: another run has replaced it, so this run's tables "
+                        f"would misdescribe it; {_ELSEWHERE}"
+                    )
             for entry in entries:
                 for place in entry.files:
                     if obstacle := self.obstacle(place, entry.image, entry.content):
@@ -177,24 +187,30 @@ class OutputFolder:
             renamed = [place for entry in entries for place in self._renamed(entry)]
             replaced = {*later, *renamed, *(place for entry in entries for place in entry.files)}
             for place in {*renamed, *self.of_other_classes(replaced)}:
-                _remove(self.path / place)
+                with writing(self.path / place):
+                    _remove(self.path / place)
             if not (self.path / self._class_list.place).exists():
                 entries = [self._staged_class_list(), *entries]
             with (self.path / JOURNAL).open("a", encoding="utf-8") as journal:
                 journal.writelines("\n" + json.dumps(entry) for entry in entries)
             for place in (place for entry in entries for place in entry.files):
-                (self.path / place).parent.mkdir(exist_ok=True)
-                if (self.path / place).is_dir():
-                    shutil.rmtree(self.path / place)
-                (self.staging / place).replace(self.path / place)
+                with writing(self.path / place):
+                    (self.path / place).parent.mkdir(exist_ok=True)
+                    if (self.path / place).is_dir():
+                        shutil.rmtree(self.path / place)
+                    (self.staging / place).replace(self.path / place)
 
     def holds(self, place: str) -> bool:
         """Whether the file at `place` is one of ours, as it was written."""
         return self._writer_of(place) is not None
 
-    @cached_property
-    def _inputs(self) -> set[Path]:
-        return {path.resolve() for path in self._protected}
+    def has_result(self, path: Path) -> bool:
+        """Whether a run wrote a file at `path` for an image. It may have been corrected since."""
+        return path.name in self._by_place and path.parent.resolve() == self.path.resolve()
+
+    def protect(self, paths: Iterable[Path]) -> None:
+        """Never replace these files, such as the run's inputs, even if an earlier run wrote them."""
+        self._inputs |= {path.resolve() for path in paths}
 
     def _digest(self, place: str) -> str:
         return digest(self.path / place) if (self.path / place).exists() else ""
@@ -212,6 +228,7 @@ class OutputFolder:
                     self._journal_read, self._by_key[entry.key] = journal.tell(), entry
                     for place, known in entry.files.items():
                         self._by_place.setdefault(place, {})[known] = entry
+                    self._latest |= entry.files
 
     def _lists_other_classes(self, place: str) -> bool:
         path, (own_place, text) = self.path / place, self._class_list
@@ -227,7 +244,7 @@ class OutputFolder:
         return Entry(CLASS_LIST, staging.digests(), {}, content=digest_of(self._class_list))
 
     def _clear_stopped(self, resume: bool) -> None:
-        for staging in filter(Path.is_dir, self.path.absolute().glob(_STAGING + "*")):
+        for staging in filter(Path.is_dir, self.path.absolute().glob(_STAGING + "[0-9a-f]" * 12)):
             if staging != self.staging and not _is_running(staging):
                 with suppress(OSError):
                     for scratch in _checkpointed(staging) if resume else ():

@@ -79,4 +79,7 @@ def write_summaries(
     if outputs.polygons == "coco":
         with staging.writing(COCO) as path:
             write_coco(path, list(parts(COCO_PARTS).values()), classes)
-    folder.commit([Entry("summaries", staging.digests(), {})] if places else [])
+    if places:
+        folder.commit([Entry("summaries", staging.digests(), {})], describing=entries.values())
+    else:
+        folder.commit([])  # Which restores a class list that was deleted.

@@ -78,17 +78,17 @@ def label_files(
     `scores` are folders of external models' scores. `pixel_size`, such as "0.25um" or "50x4x4nm", replaces
     what the files state. `resume` skips what the same model and options have already done.
     """
-    model, outputs = getattr(model, "model_", model), outputs or Outputs()
+    model, outputs = model.model_ if hasattr(model, "fit") else model, outputs or Outputs()
     score_folders = [ScoreFolder(folder) for folder in _several(scores)]
     check_score_count(model.score_count, len(score_folders))
     axes = parse_axes(axes) if axes else None
     spacing = None if pixel_size is None else Spacing.parse(pixel_size)
     settings = digest_of(fingerprint(model), outputs, axes, spacing)
-    images, passed_over = find_images(list(_several(inputs)), axes)
+    folder = OutputFolder(Path(output), class_list(model.classes, outputs))
+    images, passed_over = find_images(list(_several(inputs)), axes, folder)
     jobs, failures = plan_jobs(images, score_folders, settings)
+    folder.protect([*images, *(path for job in jobs for path in job.scores)])
 
-    protected = [*images, *(path for job in jobs for path in job.scores)]
-    folder = OutputFolder(Path(output), class_list(model.classes, outputs), protected)
     writer = ImageWriter(model, outputs, axes, spacing, folder.staging)
     earlier = finished_entries(folder, jobs) if resume else {}
     waiting = [job for job in jobs if job not in earlier]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 from labelfield.errors import InputError, option
@@ -34,6 +35,8 @@ def for_each_stack(
     is_batch = isinstance(images, list | tuple) or (axes is None and _is_pile(images, model.bands))
     if not is_batch:
         images, scores = [images], [scores]
+    elif isinstance(scores, str | os.PathLike) and Path(scores).is_file():
+        scores = [scores]
     elif scores is None or isinstance(scores, str | os.PathLike) or are_folders(scores):
         scores = [scores] * len(images)
     if len(scores) != len(images):

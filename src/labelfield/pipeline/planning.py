@@ -36,13 +36,18 @@ class Failure(NamedTuple):
     message: str
 
 
-def find_images(inputs: Sequence[PathLike], axes: str | None) -> tuple[list[Path], dict[Path, str]]:
+def find_images(
+    inputs: Sequence[PathLike], axes: str | None, output: OutputFolder | None = None
+) -> tuple[list[Path], dict[Path, str]]:
     """The images to label, and why each other thing in the given folders is not one."""
     passed_over: dict[Path, str] = {}
-    images = list_images(inputs, axes, passed_over)
-    masks = labels_among(images) - set(map(Path, inputs))
-    passed_over |= {path: "named as the mask of another image" for path in images if path in masks}
-    return [path for path in images if path not in masks], passed_over
+    images, named = list_images(inputs, axes, passed_over), set(map(Path, inputs))
+    results = set(filter(output.has_result, images)) if output else set()
+    reasons = dict.fromkeys(labels_among(images), "named as the mask of another image")
+    if len(results) < len(images):
+        reasons |= dict.fromkeys(results, "written by an earlier run")
+    passed_over |= {path: reasons[path] for path in images if path in reasons and path not in named}
+    return [path for path in images if path not in passed_over], passed_over
 
 
 def fingerprint(model: Model) -> str:
