@@ -251,3 +251,28 @@ def test_a_vrt_fetches_nothing(tmp_path, server, source):
     with pytest.raises(InputError, match=r"on this machine|gdal_translate"):
         open_image(tmp_path / "a.vrt").read()
     assert server.asked == []
+
+
+@pytest.mark.parametrize(
+    ("pattern", "bands", "stem"),
+    [
+        ("2020_L2A_{}_(Raw).tiff", ("B02", "B11"), "2020_L2A_(Raw)"),
+        ("red_river_{}.tif", ("B2", "B3"), "red_river"),
+        ("{}_clip.tif", ("B4", "B10"), "clip"),
+        ("s1_{}.tif", ("VV", "VH"), "s1"),
+    ],
+)
+def test_more_names_of_band_files(tmp_path, pattern, bands, stem):
+    for number, band in enumerate(bands):
+        raster(tmp_path / pattern.format(band), RGB[..., number])
+    [path] = list_images([tmp_path])
+    np.testing.assert_array_equal(open_image(path).read(), RGB[..., :2])
+    assert stem_of(path) == stem
+
+
+def test_a_projection_file_that_is_not_wkt_is_named(tmp_path):
+    Image.fromarray(RGB).save(tmp_path / "a.png")
+    (tmp_path / "a.pgw").write_text(WORLD_FILE)
+    (tmp_path / "a.prj").write_text("Projection UTM\nZone 33\n")
+    with pytest.raises(InputError, match=r"a\.prj: its coordinate system"):
+        open_image(tmp_path / "a.png")

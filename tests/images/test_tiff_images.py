@@ -291,3 +291,31 @@ def test_a_slice_that_kept_its_stacks_description(tmp_path, description, compres
     pixels = blotches(40, 50, bands=1)
     Image.fromarray(pixels[..., 0]).save(tmp_path / "a.tif", description=description, compression=compression)
     assert_windows_match(open_image(tmp_path / "a.tif"), pixels)
+
+
+@pytest.mark.parametrize("compression", [None, "tiff_lzw"])
+@pytest.mark.parametrize("options", [{"imagej": True}, {"ome": True}, {}])
+def test_a_blank_slice_that_another_program_took_from_a_stack(tmp_path, options, compression):
+    metadata = {"axes": "ZYX", "unit": "um", "PhysicalSizeX": 0.5}
+    tifffile.imwrite(tmp_path / "z.tif", np.zeros((9, 8, 10), np.uint8), metadata=metadata, **options)
+    with Image.open(tmp_path / "z.tif") as stack:
+        saved = {"description": stack.tag_v2[270], "compression": compression, "resolution": 2}
+        stack.copy().save(tmp_path / "a.tif", **saved)
+    source = open_image(tmp_path / "a.tif")
+    assert_windows_match(source, np.zeros((8, 10, 1), np.uint8))
+    assert source.spacing == (((0.5, 0.5), "µm") if options else None)
+
+
+def test_a_file_of_an_ome_set_is_read_without_opening_the_other_series(tmp_path, monkeypatch):
+    ome_set(tmp_path, [(size, [blotches(20, 30, size, bands=1)]) for size in range(1, 5)])
+    (tmp_path / "2.tif").rename(tmp_path / "renamed.tif")
+    opened, original = set(), tifffile.TiffFile.__init__
+
+    def recording(tiff, file, **options):
+        opened.add(str(file))
+        original(tiff, file, **options)
+
+    monkeypatch.setattr(tifffile.TiffFile, "__init__", recording)
+    source = open_image(tmp_path / "renamed.tif")
+    assert_windows_match(source, blotches(20, 30, 3, bands=1))
+    assert source.spacing == ((3, 3), "µm") and opened == {str(tmp_path / "renamed.tif")}

@@ -9,9 +9,10 @@ HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 MRC_SUFFIXES = (".mrc", ".mrcs", ".rec", ".st", ".ali")
 ZARR_SUFFIXES = (".zarr", ".ome.zarr")
+JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif")
 IMAGE_SUFFIXES = frozenset(
-    (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".gif", ".pgm", ".ppm", ".npy", ".jp2", ".j2k", ".vrt")
-).union(TIFF_SUFFIXES, HDF5_SUFFIXES, NIFTI_SUFFIXES, MRC_SUFFIXES, ZARR_SUFFIXES)
+    (".png", ".bmp", ".webp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm", ".npy", ".jp2", ".j2k", ".jpx", ".vrt")
+).union(JPEG_SUFFIXES, TIFF_SUFFIXES, HDF5_SUFFIXES, NIFTI_SUFFIXES, MRC_SUFFIXES, ZARR_SUFFIXES)
 
 _LITTER = frozenset({"__macosx", "thumbs.db"})
 _BIO_FORMATS = "export it as OME-TIFF, with Fiji's Bio-Formats or bfconvert"
@@ -26,6 +27,7 @@ _UNREAD = {
         (".dm3 .dm4", "a Gatan image", _BIO_FORMATS),
         (".ims", "an Imaris image", _BIO_FORMATS),
         (".dv .ics", "a DeltaVision or ICS image", _BIO_FORMATS),
+        (".fits .fit .fts", "a FITS image", "save it as TIFF, with Fiji"),
         (".ser .emd .emi", "a TIA or Velox image", "export it as TIFF"),
         (".mrxs .vms .isyntax", "this scanner's slide", "export it as OME-TIFF, with QuPath"),
         (".dcm .dicom .ima", "DICOM", "convert it to NIfTI, with dcm2niix or 3D Slicer"),

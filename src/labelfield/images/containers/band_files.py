@@ -15,7 +15,7 @@ from labelfield.images.source import DerivedSource, ImageSource, Stack
 from labelfield.images.tiles import Window
 from labelfield.images.views import Joined, Resampled
 
-_COLOURS = (
+_OPTICAL = (
     "coastal",
     "blue",
     "green",
@@ -28,16 +28,18 @@ _COLOURS = (
     "swir2",
     "swir22",
 )
-_BAND = re.compile(
-    r"(?P<scene>|.*?[_. -])(?P<part>(?:S[RT]_)?"
-    rf"(?:B(?:and)?_?(?P<number>\d{{1,3}})(?P<letter>A|_VCID_\d)?|(?P<colour>{'|'.join(_COLOURS)}))"
-    r"(?:_(?P<metres>\d+)m)?)",
-    re.IGNORECASE,
+_NAMED_BANDS = (*_OPTICAL, "hh", "hv", "vv", "vh")
+_SCENE_AND_BAND = (
+    r"(?i)(?P<scene>|.*?[_. -])(?P<part>(?:S[RT]_)?"
+    rf"(?:B(?:and)?_?(?P<number>\d{{1,3}})(?P<letter>A|_VCID_\d)?|(?P<name>{'|'.join(_NAMED_BANDS)}))"
+    r"(?:_(?P<metres>\d+)m)?)"
 )
-_SET = re.compile(r"(?P<scene>[^{}]*)\{(?P<parts>[^{}]+,[^{}]+)\}(?P<suffix>\.\w+)")
+_BAND_AT_END = re.compile(_SCENE_AND_BAND + "(?P<rest>)")
+_BAND_INSIDE = re.compile(_SCENE_AND_BAND + "(?P<rest>[_. -][^{}]*)")
+_SET = re.compile(r"(?P<scene>[^{}]*)\{(?P<parts>[^{}]+,[^{}]+)\}(?P<suffix>[^{}]*\.\w+)")
 _PRODUCT = re.compile(r"L[CETOM]0\d_L[12]|T\d\d[A-Z]{3}_\d{8}T")
 _QUALITY_LAYER = re.compile(
-    r"(?P<scene>|.*?_)(B?QA[A-Z_]*|S[RT]_[A-Z_]+|[SV][AZ]A|(TCI|SCL|AOT|WVP|PVI)(_\d+m)?)"
+    r"(?P<scene>|.*?[_.])(B?QA[A-Z_]*|Fmask|S[RT]_[A-Z_]+|[SV][AZ]A|(TCI|SCL|AOT|WVP|PVI)(_\d+m)?)"
 )
 
 
@@ -50,20 +52,21 @@ def band_files(path: Path) -> list[Path]:
 
 
 def scene_name(path: Path) -> str:
-    return path.name.partition("{")[0].rstrip("_. -") or path.absolute().parent.name
+    """The name of a set without its bands, or else that of its folder."""
+    return re.sub(r"[_. -]*\{.*\}", "", path.stem).lstrip("_. -") or path.absolute().parent.name
 
 
 def find_band_sets(paths: Sequence[Path], open_file: Callable[[Path], Stack]) -> dict[Path, Path]:
     """The path of its set, for each file that is a band of a scene."""
     scenes: dict[tuple[Path, str, str], list[re.Match[str]]] = {}
     for path in paths:
-        if match := _BAND.fullmatch(path.stem):
-            scenes.setdefault((path.parent, match["scene"], path.suffix), []).append(match)
+        if match := _BAND_AT_END.fullmatch(path.stem) or _BAND_INSIDE.fullmatch(path.stem):
+            scenes.setdefault((path.parent, match["scene"], match["rest"] + path.suffix), []).append(match)
     sets: dict[Path, Path] = {}
     for (folder, scene, suffix), matches in scenes.items():
         # Of a band that comes at several resolutions, the finest.
         finest = {_order(m): m["part"] for m in sorted(matches, key=lambda m: -int(m["metres"] or 0))}
-        files = [folder / (match[0] + suffix) for match in matches]
+        files = [folder / (scene + match["part"] + suffix) for match in matches]
         if len(finest) > 1 and _are_one_scene(files, open_file):
             parts = ",".join(finest[band] for band in sorted(finest))
             sets |= dict.fromkeys(files, folder / f"{scene}{{{parts}}}{suffix}")
@@ -95,8 +98,8 @@ def open_band_set(path: Path, open_file: Callable[[Path], Stack]) -> Stack:
 
 
 def _order(match: re.Match[str]) -> tuple[int, int, str]:
-    if match["colour"]:
-        return 1, _COLOURS.index(match["colour"].lower()), ""
+    if match["name"]:
+        return 1, _NAMED_BANDS.index(match["name"].lower()), ""
     return 0, int(match["number"]), (match["letter"] or "").upper()
 
 

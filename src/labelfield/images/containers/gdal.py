@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import rasterio
 from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.errors import NotGeoreferencedWarning
+from rasterio.errors import CRSError, NotGeoreferencedWarning
 
 from labelfield.errors import InputError
 from labelfield.images.arrays import Chunked, lazy_stack
-from labelfield.images.containers.sidecars import check_sidecars
+from labelfield.images.containers.sidecars import check_sidecars, find_sidecars
 from labelfield.images.files import check_size
 from labelfield.images.georeference import Georeference
 from labelfield.images.layout import Layout
@@ -102,10 +102,18 @@ def _georeference(path: Path, raster: Any) -> Georeference | None:
         return None
     if affine is not None and (affine.is_degenerate or not np.isfinite(affine[:6]).all()):
         raise InputError(f"{path}: its georeferencing gives its pixels no area")
-    crs, projection = raster.crs or gcp_crs, path.with_suffix(".prj")
-    if not crs and projection.is_file():  # ArcGIS writes one beside a world file, and GDAL passes it over.
-        crs = rasterio.CRS.from_wkt(projection.read_text("utf-8-sig"))
-    return Georeference(crs or None, affine, tuple(gcps), raster.rpcs)
+    return Georeference(raster.crs or gcp_crs or _crs_beside(path), affine, tuple(gcps), raster.rpcs)
+
+
+def _crs_beside(path: Path) -> Any:
+    """ArcGIS writes a .prj file beside a world file, and GDAL passes it over."""
+    for file in find_sidecars(path):
+        if file.suffix.lower() == ".prj" and (wkt := file.read_text("utf-8-sig").strip()):
+            try:
+                return rasterio.CRS.from_wkt(wkt)
+            except CRSError as error:
+                raise InputError(f"{file}: its coordinate system is not WKT; save it from a GIS") from error
+    return None
 
 
 def _lazy(path: Path, driver: str, raster: Any, bands: int, dtype: np.dtype, read: Any) -> Stack:

@@ -45,11 +45,10 @@ def _unescaped(text: str) -> str:
 
 def _ome_spacing(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> Spacing | None:
     images = ElementTree.fromstring(tiff.ome_metadata).findall("{*}Image")
-    if len(images) == len(tiff.series):
+    if len(images) == len(tiff.series) > 1:
         images = [image for image, one in zip(images, tiff.series, strict=True) if one is series]
-    else:  # tifffile leaves out the images whose files are absent.
-        own = [image for image in images if tiff.filename in (e.get("FileName") for e in image.iter())]
-        images = own or [image for image in images if image.get("Name", "") == series.name]
+    elif len(images) > 1:  # tifffile leaves out the images that have no pixels.
+        images = [image for image in images if image.get("Name", "") == series.name]
     if not images:
         return None
     pixels, ours = images[0].find("{*}Pixels"), {theirs: unit for unit, theirs in OME_UNITS.items()}

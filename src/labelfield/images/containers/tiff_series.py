@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from html import unescape
 from pathlib import Path
 
 import tifffile
@@ -16,15 +17,20 @@ _SLIDES = {"svs", "ndpi", "scn", "bif", "qpi", "philips", "lsm"}
 _EXTRA_NAME = re.compile(r"(label|macro|overview|thumbnail)( image)?", re.IGNORECASE)
 _THUMBNAIL_SIDE, _THUMBNAIL_REDUCTION = 256, 4
 _MAX_PLANES = 16 * MAX_SLICES
+_OME_IMAGE = re.compile(r"<((?:\w+:)?Image)\s[^>]*(?<!/)>.*?</\1>", re.DOTALL)
+_OME_FILE_NAME = re.compile(r'\sFileName="([^"]*)"')
 
 
 @contextmanager
 def main_series(path: Path) -> Iterator[tuple[tifffile.TiffFile, tifffile.TiffPageSeries]]:
     """The open file, and the one image or stack that it holds."""
-    with tifffile.TiffFile(path) as tiff:
-        _check_claims(path, tiff)
+    with _open(path) as tiff:
+        planes = _claimed_planes(path, tiff)
+        if planes > 1 and _is_lone_slice(tiff):
+            yield tiff, tifffile.TiffPageSeries([tiff.pages.first], kind="ome" if tiff.is_ome else "generic")
+            return
         images = _images(tiff)
-        if _lacks_pages(tiff):
+        if _lacks_pages(tiff, planes):
             raise InputError(f"{path}: cannot read the image: it is truncated, and has lost some pages")
         if len(images) == 1:
             yield tiff, images[0]
@@ -61,8 +67,26 @@ def is_slide(series: tifffile.TiffPageSeries) -> bool:
     return series.kind in _SLIDES or series.is_pyramidal
 
 
-def _check_claims(path: Path, tiff: tifffile.TiffFile) -> None:
-    """Refuse an absurd header before tifffile makes lists of the size that it claims."""
+def _open(path: Path) -> tifffile.TiffFile:
+    """Each file of an OME set describes them all. tifffile would open every one, so it sees only its own."""
+    tiff = tifffile.TiffFile(path)
+    xml = tiff.ome_metadata or ""
+    if len(set(_OME_FILE_NAME.findall(xml))) < 2:
+        return tiff
+    tiff.close()
+    uuid = re.search(r'OME\s[^>]*?\bUUID="([^"]+)"', xml)
+
+    def if_own(image: re.Match[str]) -> str:
+        names = {unescape(name).lower() for name in _OME_FILE_NAME.findall(image[0])}
+        is_own = not names or path.name.lower() in names or (uuid and f">{uuid[1]}<" in image[0])
+        return image[0] if is_own else ""
+
+    own = _OME_IMAGE.sub(if_own, xml)
+    return tifffile.TiffFile(path, omexml=own if _OME_IMAGE.search(own) else None)
+
+
+def _claimed_planes(path: Path, tiff: tifffile.TiffFile) -> int:
+    """The planes that a file's description claims. An absurd header is refused before tifffile uses it."""
     page = tiff.pages.first
     check_size(path, (page.imagelength, page.imagewidth, page.samplesperpixel))
     if len(page.dataoffsets) < math.prod(page.chunked):
@@ -73,27 +97,38 @@ def _check_claims(path: Path, tiff: tifffile.TiffFile) -> None:
         math.prod(imagej.get(key, 1) for key in ("channels", "slices", "frames")),
     ]
     for pixels in re.findall(r"<(?:\w+:)?Pixels\s[^>]*", tiff.ome_metadata or ""):
-        claims.append(math.prod(map(int, re.findall(r"""\sSize[ZCT]\s*=\s*["'](\d+)""", pixels))))
+        sizes = map(int, re.findall(r"""\sSize[ZCT]\s*=\s*["'](\d+)""", pixels))
+        claims.append(math.prod(sizes) // page.samplesperpixel)
     if max(claims) > _MAX_PLANES:
         raise InputError(f"{path}: it claims {max(claims):,} planes, and the limit is {_MAX_PLANES:,}")
+    shape = tuple((tiff.shaped_metadata or [{}])[0].get("shape", ()))
+    return max(*claims, math.prod(shape[: -page.ndim]) if shape[-page.ndim :] == page.shape else 1)
 
 
-def _lacks_pages(tiff: tifffile.TiffFile) -> bool:
-    """tifffile only logs that a file ends early, and gives the pages that there are."""
-    series, page = tiff.series[0], tiff.pages.first
-    planes = (tiff.imagej_metadata or {}).get("images", 1)
-    if series.kind == "shaped":
-        shape = tuple((tiff.shaped_metadata or [{}])[0].get("shape", ()))
-        planes = math.prod(shape) // page.size if shape[-page.ndim :] == page.shape else 1
-    is_short = series.size < planes * page.size
-    # A slice that another program took from a stack keeps the stack's description, but no more of its bytes.
-    if is_short and tiff.filehandle.size > page.dataoffsets[0] + 2 * sum(page.databytecounts):
-        return True
-    if not is_short and series.kind not in ("generic", "uniform"):
-        return False
-    # The last page of a whole file points to no other.
+def _is_lone_slice(tiff: tifffile.TiffFile) -> bool:
+    """Whether a file is one whole page, as when a program saves a slice with the description of its stack."""
+    is_in_set = len(set(_OME_FILE_NAME.findall(tiff.ome_metadata or ""))) > 1
+    return not (tiff.pages.is_multipage or is_in_set or _has_unlisted_planes(tiff) or _is_cut_short(tiff))
+
+
+def _has_unlisted_planes(tiff: tifffile.TiffFile) -> bool:
+    """ImageJ and tifffile may list only the first page of an uncompressed stack. The rest follow it."""
+    page = tiff.pages.first
+    is_longer = tiff.filehandle.size > page.dataoffsets[0] + 2 * sum(page.databytecounts)
+    return is_longer and page.is_contiguous and page.offset < page.dataoffsets[0] and not tiff.is_ome
+
+
+def _is_cut_short(tiff: tifffile.TiffFile) -> bool:
+    """The last page of a whole file points to no other."""
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     return any(tiff.filehandle.read(tiff.tiff.offsetsize))
+
+
+def _lacks_pages(tiff: tifffile.TiffFile, planes: int) -> bool:
+    """tifffile only logs that a file ends early, and gives the pages that there are."""
+    series = tiff.series[0]
+    is_short = not tiff.is_ome and series.size < planes * tiff.pages.first.size
+    return is_short or (series.kind in ("generic", "uniform") and _is_cut_short(tiff))
 
 
 def _images(tiff: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
