@@ -92,3 +92,9 @@ def test_cvat_boxes_and_subsets(tmp_path):
             },
         )
     )
+
+
+def test_a_region_that_is_named_after_its_image_has_no_class(tmp_path):
+    for stem in ("liver", "kidney"):
+        outline(2, 3, 8, 9, name=stem).tofile(write(tmp_path, {f"{stem}.png": photo()}) / f"{stem}.roi")
+    assert load_dataset(tmp_path).classes.names == ("background", "foreground")

@@ -179,3 +179,40 @@ def test_a_link_back_up_ends(tmp_path):
     write(tmp_path, {"images/a.png": photo(), "masks/a.png": MASK})
     (tmp_path / "images/loop").symlink_to(tmp_path)
     assert len(load_dataset(tmp_path)) == 1
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"), [("a.png", "Mask of a.png"), ("a.png", "a-labelled.png"), ("a.jfif", "a_mask.pnm")]
+)
+def test_more_names_that_tools_give(tmp_path, image, mask):
+    [sample] = load_dataset(write(tmp_path, {image: photo(), mask: MASK})).samples
+    np.testing.assert_array_equal(sample.read_mask(), MASK)
+
+
+def test_numbers_of_which_only_some_are_spelt_alike(tmp_path):
+    files = {"images/9.png": photo(), "images/10.png": photo(), "masks/labels10.png": MASK}
+    assert len(load_dataset(write(tmp_path, files | {"masks/labels09.png": MASK}))) == 2
+
+
+def test_numbers_that_start_elsewhere_do_not_pair(tmp_path):
+    files = {"images/1.png": photo(), "images/2.png": photo(), "masks/00.png": MASK, "masks/01.png": MASK}
+    assert "no image goes with 00.png, 01.png" in refusal(write(tmp_path, files))
+
+
+def test_an_unread_image_among_others_is_named(tmp_path):
+    files = {"images/a.png": photo(), "images/b.czi": b"", "masks/a.png": MASK, "masks/b.png": MASK}
+    assert any(
+        "OME-TIFF" in line and "b.czi" in line for line in load_dataset(write(tmp_path, files)).skipped
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "advice"),
+    [
+        ("_annotations.csv", "filename,class,xmin", "export COCO"),
+        ("a_cp_outlines.txt", "1,2,3,4", "save the masks as PNG"),
+        ("labels.json", [{"image": "a.png", "annotations": [{"coordinates": {"x": 5}}]}], "Create ML"),
+    ],
+)
+def test_more_labels_that_are_not_read(tmp_path, name, content, advice):
+    assert advice in refusal(write(tmp_path, {"a.png": photo(), name: content}))

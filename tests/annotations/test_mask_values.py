@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 from labelled_files import indexed, named, photo, refusal, stripe_names, stripes, write
+from scipy.ndimage import gaussian_filter
 
 from labelfield import load_dataset
 from labelfield.images.tiles import Window, cut_tiles
@@ -189,3 +190,42 @@ def test_a_large_mask_is_read_by_windows(tmp_path):
     assert tiles == [Window(0, 0, 500, 500), Window(1500, 2500, 2000, 3000)]
     for tile in tiles:
         np.testing.assert_array_equal(sample.read_mask(tile), mask[tile.slices])
+
+
+def one_pair(root, mask, **files):
+    return write(root, {"images/a.png": photo(), "masks/a.png": mask} | files)
+
+
+def blurred_square():
+    sharp = np.pad(np.ones((14, 14)), ((5, 5), (9, 9)))
+    return sharp, gaussian_filter(sharp, 0.6)
+
+
+def test_blurred_edges_in_16_bits(tmp_path):
+    sharp, blurred = blurred_square()
+    one_pair(tmp_path, np.rint(blurred * 65535).astype(np.uint16))
+    np.testing.assert_array_equal(load_dataset(tmp_path, binary=True).samples[0].read_mask(), sharp)
+
+
+def test_the_shades_of_blurred_colours_are_not_classes(tmp_path):
+    one_pair(tmp_path, np.rint(blurred_square()[1][..., None] * (255, 255, 0)).astype(np.uint8))
+    assert "blurred edges" in refusal(tmp_path)
+
+
+def test_binary_needs_to_know_the_background(tmp_path):
+    one_pair(tmp_path, stripes((255, 255, 255), (255, 0, 0), (0, 255, 0)))
+    assert "needs a background" in refusal(tmp_path, binary=True)
+    write(tmp_path, {"labelmap.txt": "cat:255,0,0::\ndog:0,255,0::\nbackground:255,255,255::"})
+    assert stripe_names(load_dataset(tmp_path, binary=True), 3) == ["background", "foreground", "foreground"]
+
+
+def test_binary_with_the_background_listed_second(tmp_path):
+    one_pair(tmp_path, stripes(0, 1), **{"classes.txt": "cat\nbackground"})
+    assert stripe_names(load_dataset(tmp_path, binary=True), 2) == ["cat", "background"]
+
+
+def test_two_like_blobs_in_one_16_bit_mask_are_asked_about(tmp_path):
+    mask = np.zeros((24, 32), np.uint16)
+    mask[2:12, 2:12], mask[10:20, 18:28] = 1, 2
+    assert "--kind objects or --kind masks" in refusal(one_pair(tmp_path, mask))
+    assert load_dataset(tmp_path, kind="objects").samples[0].read_objects().max() == 2

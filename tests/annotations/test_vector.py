@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+import tifffile
 from labelled_files import extent, named, photo, refusal, stripes, write
 
 from labelfield import load_dataset
@@ -163,3 +164,52 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "fiona", None)
     [line] = refusal(tmp_path).splitlines()
     assert "labelfield[geo]" in line
+
+
+def square(left, side=6, **more):
+    corners = [[left, 2], [left + side, 2], [left + side, 2 + side], [left, 2 + side]]
+    return {"type": "Polygon", "coordinates": [corners], **more}
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        square(2),
+        [{"geometry": square(2), "properties": {"OBJECTID": 7, "Shape_Area": 36.0}}],
+        [{"geometry": square(2), "properties": {"objectType": "annotation", "color": [255, 0, 0]}}],
+    ],
+)
+def test_automatic_attributes_are_not_classes(tmp_path, layer):
+    mask = named(load_dataset(write(tmp_path, {"a.png": photo(), "a.geojson": layer})))
+    assert extent(mask == "foreground") == (2, 2, 8, 8)
+
+
+def test_detections_of_an_older_qupath(tmp_path):
+    rows = [("annotation", square(0, 20)), ("detection", square(2)), ("detection", square(8))]
+    layer = [{"geometry": geometry, "properties": {"object_type": kind}} for kind, geometry in rows]
+    [sample] = load_dataset(write(tmp_path, {"a.png": photo(), "a.geojson": layer})).samples
+    assert np.bincount(sample.read_objects().ravel())[1:].tolist() == [36, 36]
+
+
+def test_qupath_annotations_on_the_slices_of_a_stack(tmp_path):
+    tifffile.imwrite(
+        tmp_path / "a.tif", np.ones((5, 24, 32), np.uint8), imagej=True, metadata={"axes": "ZYX"}
+    )
+    shapes = [square(2), square(9, plane={"c": -1, "z": 3, "t": 0})]
+    write(
+        tmp_path,
+        {"a.geojson": [{"geometry": one, "properties": {"objectType": "annotation"}} for one in shapes]},
+    )
+    mask = named(load_dataset(tmp_path)) == "foreground"
+    assert mask.sum(axis=(1, 2)).tolist() == [36, 0, 0, 36, 0] and extent(mask[3]) == (9, 2, 15, 8)
+
+
+@pytest.mark.parametrize("projection", [None, "", rasterio.CRS.from_epsg(3857).to_wkt(version="WKT1_ESRI")])
+def test_a_layer_over_a_picture_with_a_world_file(tmp_path, projection):
+    crs = {"properties": {"name": "urn:ogc:def:crs:ESRI::102100"}}
+    write(tmp_path, {"A.PNG": photo(), "A.PGW": "1\n0\n0\n-1\n0.5\n23.5\n"})
+    write(tmp_path, {"A.geojson": {"crs": crs, "features": [{"geometry": square(2)}]}})
+    write(tmp_path, {} if projection is None else {"A.PRJ": projection})
+    dataset = load_dataset(tmp_path)
+    assert extent(named(dataset) == "foreground") == (2, 16, 8, 22)
+    assert dataset.samples[0].image.spacing.unit == ("m" if projection else "map unit")

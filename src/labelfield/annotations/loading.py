@@ -9,7 +9,7 @@ from typing import Any
 from labelfield.annotations.class_matching import match_classes
 from labelfield.annotations.dataset import MAX_UNLABELLED, Dataset, Kind, spread
 from labelfield.annotations.diagnostics import Diagnostics
-from labelfield.annotations.files.index import JPEG_SUFFIXES, FileIndex, is_one_file
+from labelfield.annotations.files.index import FileIndex, is_one_file
 from labelfield.annotations.files.json_files import check_other_json
 from labelfield.annotations.files.naming import labels_among
 from labelfield.annotations.files.splits import Splits
@@ -25,13 +25,14 @@ from labelfield.annotations.formats import (
     voc,
     yolo,
 )
-from labelfield.annotations.formats.unread import refuse_misleading, refuse_unread
+from labelfield.annotations.formats.unread import note_unread_images, refuse_misleading, refuse_unread
 from labelfield.annotations.image_checks import check_whole, finish_samples
 from labelfield.annotations.in_memory import as_classes, from_lists
 from labelfield.annotations.masks.reading import pieces_dataset
 from labelfield.annotations.options import Format, Options
 from labelfield.classes import Classes
 from labelfield.errors import InputError, option
+from labelfield.images.names import JPEG_SUFFIXES
 from labelfield.images.opening import open_image
 from labelfield.images.source import ImageSource
 from labelfield.images.views import with_bands
@@ -108,6 +109,7 @@ def read_dataset(path: Path, options: Options) -> Dataset:
         name, files = _recognise(index)
         dataset: Dataset = _READERS[name].read(index, files)
     diagnostics.stop_if_problems()
+    note_unread_images(index)
     for sample in dataset.samples:
         if sample.labelled == ():
             diagnostics.skip("images with no labelled pixel", sample.stem)

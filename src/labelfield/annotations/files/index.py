@@ -12,10 +12,9 @@ from labelfield.annotations.files.ultralytics import Config, read_config
 from labelfield.annotations.options import Format, Options
 from labelfield.errors import InputError
 from labelfield.images.listing import group_files
+from labelfield.images.names import JPEG_SUFFIXES, is_litter
 from labelfield.images.names import is_image as is_named_as_image
-from labelfield.images.names import is_litter
 
-JPEG_SUFFIXES = (".jpg", ".jpeg")
 _NAMES_KEY = re.compile(rb"(?m)^\W*names\W*:")
 
 

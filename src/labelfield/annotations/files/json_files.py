@@ -12,7 +12,7 @@ _SIGNS: dict[Format, re.Pattern[bytes]] = {
     "labelme": re.compile(rb'"(shapes|imagePath|imageData)"\s*:'),
     "vector": re.compile(rb'"type"\s*:\s*"Feature(Collection)?"|"features"\s*:\s*\['),
     "labelstudio": re.compile(rb'"(from_name|original_width|was_cancelled|drafts|completions)"\s*:'),
-    "coco": re.compile(rb'"(images|annotations|categories|licenses)"\s*:\s*\['),
+    "coco": re.compile(rb'(?s)\A[^[{]*\{.*?"(images|annotations|categories|licenses)"\s*:\s*\['),
 }
 
 

@@ -21,8 +21,8 @@ _SPLIT_OF_WORD = {word: split for split, spellings in _SPLITS.items() for word i
 # In order of preference, for data that has more than one kind.
 _MASK_WORDS = (
     *("segmentationclass", "mask", "masks", "label", "labels", "labelids", "lbl", "gt", "gts", "gtfine"),
-    *("groundtruth", "truth", "annotation", "annotations", "annot", "ann", "anno", "seg", "segs"),
-    *("segmentation", "segmentations", "trainannot", "valannot", "testannot", "targets"),
+    *("groundtruth", "groundtruths", "truth", "annotation", "annotations", "annot", "ann", "anno", "seg"),
+    *("segs", "segmentation", "segmentations", "trainannot", "valannot", "testannot", "targets"),
     *("scribble", "scribbles"),
 )
 _IMAGE_WORDS = (
@@ -46,12 +46,15 @@ _TOOL_AFFIXES = (
     r"ground[-_ ]?truth",
     "gtfine_labelids",
     "cp_masks",
+    "labell?ed$",
+    "mask of",
     r"simple[ _]segmentation",
 )
 _MASK_AFFIX = "|".join([*_TOOL_AFFIXES, *sorted(_MASK_WORDS, key=len, reverse=True)])
 _SUFFIXES = re.compile(f"(?:{'|'.join(map(re.escape, [*IMAGE_SUFFIXES, '.ome']))})+$")
 _DIGEST = re.compile(r"[0-9a-f]{16,}")
 _BY_PRODUCT = re.compile(r"_(flows|cp_outlines|cp_output|outlines|probabilities|uncertainty)$")
+_MASK_NUMBER = re.compile(r"(?<=mask)[-_ ]?\d+$")
 _IMAGE_AFFIX = "|".join(sorted(_IMAGE_WORDS, key=len, reverse=True))
 
 
@@ -87,9 +90,19 @@ def without_mask_affix(stem: str) -> str:
     return stem[: matches[-1].start()] + stem[matches[-1].end() :] if matches else stem
 
 
+def without_mask_number(stem: str) -> str:
+    """Both "a_mask" and "a_mask_2", which marks another object in that image, give "a"."""
+    return without_mask_affix(_MASK_NUMBER.sub("", stem))
+
+
 def masks_among(files: Collection[Path]) -> set[Path]:
-    """The files that have another's name, with an affix that means a mask."""
-    return _derived(files, without_mask_affix)
+    """The files that have another's name, with an affix that means a mask and perhaps a number or a class."""
+    if masks := _derived(files, without_mask_affix):
+        return masks | _derived(files, without_mask_number)
+    affixed = {file for file in files if without_mask_affix(file_stem(file)) != file_stem(file)}
+    plain = {file_stem(file) for file in files if file not in affixed}
+    masks = {file for file in affixed if plain.intersection(partial_stems(file_stem(file)))}
+    return masks if len(masks) >= len(plain) else set()  # A few photographs may just have such names.
 
 
 def labels_among(files: Collection[Path]) -> set[Path]:

@@ -18,6 +18,7 @@ from labelfield.annotations.files.naming import (
     split_named,
     without_image_affix,
     without_mask_affix,
+    without_mask_number,
 )
 from labelfield.errors import option
 from labelfield.images.names import unread_reason
@@ -65,7 +66,8 @@ class ImageFinder:
         stem = file_stem(label)
         rest = bare_stem(without_mask_affix(stem))
         groups = [self._by_name.get(fold(label.stem)), *self._of_stem(stem), *self._of_stem(rest)]
-        return self._first([*groups, self._by_core.get(without_image_affix(rest))], label)
+        groups += [self._by_core.get(without_image_affix(rest)), self._by_stem.get(without_mask_number(stem))]
+        return self._first(groups, label)
 
     def has_one_of_stem(self, label: Path) -> bool:
         return len(self._by_stem.get(file_stem(label), ())) == 1
@@ -75,9 +77,9 @@ class ImageFinder:
         if is_one_file(self._index.label_root) and is_one_file(self._index.image_root):
             return [Pair(label, self._index.image_root) for label in labels]
         images = list(map(self.namesake, labels))
-        for looser in (self._by_folder, self._by_part_of_name, self._by_start_of_image, self._by_number):
+        for looser in (self._by_folder, self._by_part_of_name, self._by_start_of_image):
             images = images if any(images) else looser(labels)
-        return list(map(Pair, labels, images))
+        return list(map(Pair, labels, images if all(images) else self._by_number(labels, images)))
 
     def _of_stem(self, stem: str) -> list[list[Path] | None]:
         """A prefix is taken from one side only, since two that differ may be counters."""
@@ -113,13 +115,17 @@ class ImageFinder:
         starts = self._grouped(lambda image: next(iter(partial_stems(file_stem(image))), None))
         return [self._first([starts.get(without_mask_affix(file_stem(label)))], label) for label in labels]
 
-    def _by_number(self, labels: Sequence[Path]) -> list[Path | None]:
-        """Such as labels00000007.png for 07.tif, if that gives every label an image of its own."""
+    def _by_number(self, labels: Sequence[Path], known: list[Path | None]) -> list[Path | None]:
+        """Such as labels07.png for 7.tif, if each label gets an image of its own and keeps a `known` one."""
         numbered = self._grouped(lambda image: _numbers(file_stem(image)))
         numbered.pop((), None)
-        images = [self._first([numbered.get(_numbers(file_stem(label)))], label) for label in labels]
-        if len(set(images) - {None}) < len(labels):
-            return [None] * len(labels)
+        groups = [numbered.get(_numbers(file_stem(label))) for label in labels]
+        if not all(groups) or (any(known) and any(len(group) > 1 for group in numbered.values())):
+            return known
+        images = [self._first([group], label) for group, label in zip(groups, labels, strict=True)]
+        agree = all(before in (None, image) for before, image in zip(known, images, strict=True))
+        if not agree or len(set(images) - {None}) < len(labels):
+            return known
         self._index.diagnostics.decide("labels and images are paired by the numbers in their names")
         return images
 

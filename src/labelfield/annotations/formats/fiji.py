@@ -13,6 +13,7 @@ import numpy as np
 
 from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.files.index import FileIndex
+from labelfield.annotations.files.naming import bare_stem
 from labelfield.annotations.files.pairing import ImageFinder
 from labelfield.annotations.shapes.assembly import assemble_files
 from labelfield.annotations.shapes.drawings import Drawing, Shape
@@ -48,7 +49,7 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
 
 
 def _shapes(files: list[Path], image: ImageSource) -> list[Shape]:
-    return [_shape(region) for file in files for region in _regions(file)]
+    return [_shape(region, bare_stem(image.name)) for file in files for region in _regions(file)]
 
 
 def _regions(file: Path) -> list["ImagejRoi"]:
@@ -73,11 +74,11 @@ def _regions(file: Path) -> list["ImagejRoi"]:
     return regions
 
 
-def _shape(region: "ImagejRoi") -> Shape:
+def _shape(region: "ImagejRoi", image_stem: str) -> Shape:
     """The class is the region's name less its numbering, or else its group."""
-    name = _NUMBERING.sub("", region.name).strip() or (
-        f"group {region.group}" if region.group else FOREGROUND
-    )
+    # Fiji renames a region after the file that it is saved to, which is the image's name.
+    name = "" if bare_stem(region.name) == image_stem else _NUMBERING.sub("", region.name).strip()
+    name = name or (f"group {region.group}" if region.group else FOREGROUND)
     position = region.z_position or region.position
     shape = Shape(clean_name(name), [], plane=position - 1 if position else None)
     if region.subtype.name in ("TEXT", "ARROW", "IMAGE"):

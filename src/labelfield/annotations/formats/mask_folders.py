@@ -11,8 +11,9 @@ import numpy as np
 from labelfield.annotations.class_lists import ClassList, find_class_list
 from labelfield.annotations.dataset import Dataset, read_labelled
 from labelfield.annotations.diagnostics import Diagnostics, some
-from labelfield.annotations.files.index import JPEG_SUFFIXES, FileIndex, is_image
+from labelfield.annotations.files.index import FileIndex, is_image
 from labelfield.annotations.files.naming import (
+    distinguishing_words,
     file_stem,
     fold,
     mask_preference,
@@ -31,7 +32,7 @@ from labelfield.annotations.slices import join_slice_folders
 from labelfield.classes import UNLABELLED
 from labelfield.errors import option
 from labelfield.images.listing import is_slice_folder
-from labelfield.images.names import stem_of
+from labelfield.images.names import JPEG_SUFFIXES, stem_of
 from labelfield.runtime.tasks import map_tasks
 
 _ZARR_GROUPS = ("zarr.json", ".zgroup")
@@ -82,7 +83,8 @@ def read(index: FileIndex, masks: list[Path]) -> Dataset:
         diagnostics.stop_if_problems()
     images = with_equal_bands([row.image for row in found], diagnostics)
     found = [row._replace(image=image) for row, image in zip(found, images, strict=True)]
-    if len({pair.image for pair in chosen}) < len(chosen):
+    # In a small split, each image may happen to have a mask of only one class.
+    if _share_images(chosen) or (_share_images(pairs) and all(len(row.scan.keys) <= 2 for row in found)):
         diagnostics.stop_if_problems()
         dataset = parts_dataset(index, found, listed)
     else:
@@ -106,8 +108,15 @@ def _pair(index: FileIndex, masks: list[Path]) -> list[Pair]:
     )
 
 
+def _share_images(pairs: list[Pair]) -> bool:
+    images = [pair.image for pair in pairs if pair.image]
+    return len(set(images)) < len(images)
+
+
 def _one_kind(index: FileIndex, pairs: list[Pair]) -> list[Pair]:
     """Where two folders label the same images, such as masks/ and scribbles/, keep the likelier."""
+    if all(distinguishing_words([name], []) for name in {index.role_folder(pair.label) for pair in pairs}):
+        return pairs  # Each folder names a class, as crack_masks/ does.
     kinds = defaultdict(list)
     for pair in pairs:
         kinds[mask_preference(index.role_folder(pair.label))].append(pair)

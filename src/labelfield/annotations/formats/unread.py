@@ -24,6 +24,8 @@ _BY_NAME = {
     r"\.(mat|npz|pkl|pickle)$": "MATLAB files, NumPy archives and pickles are not read; save masks as TIFF",
     r"\.(kml|kmz|gml|dxf)$": "this kind of vector layer is not read; export GeoPackage or GeoJSON",
     r"\.ndpa$": "NDP.view's annotations are not read; convert them to GeoJSON",
+    r"_cp_outlines\.txt$": "Cellpose's outlines are not read; save the masks as PNG",
+    r"(annotation|label|mask|rle).*\.csv$": "labels in a table are not read; export COCO or masks",
     r"\.(zip|tar|tgz|tar\.gz|7z|rar)$": "unpack the archive first",
 }
 _BY_CONTENT = {
@@ -31,6 +33,7 @@ _BY_CONTENT = {
     rb'"classTitle"': "Supervisely's own JSON is not read; export COCO or masks",
     rb'"dm_format_version"|"items"\s*:\s*\[': "Datumaro's JSON is not read; export COCO",
     rb"<ASAP_Annotations|<Annotations\s": "the XML of ASAP and ImageScope is not read; convert it to GeoJSON",
+    rb'"coordinates"\s*:\s*\{': "Create ML's JSON is not read; export COCO",
     rb"<CellCounter_": "Cell Counter's markers are not read; outline the cells in Fiji's ROI Manager",
 }
 
@@ -52,6 +55,13 @@ def refuse_unread(index: FileIndex) -> None:
     for file in index.label_files:
         if reason := unread_reason(file):
             raise InputError(f"{file}: no labels found, and {reason}")
+
+
+def note_unread_images(index: FileIndex) -> None:
+    """Record the images and masks of a type that is not read, in data that has others too."""
+    for file in dict.fromkeys([*index.label_files, *index.image_files]):
+        if reason := unread_reason(file):
+            index.diagnostics.skip(f"files of another type ({reason})", file.name)
 
 
 def _refuse_by_name(files: list[Path], remedies: dict[str, str]) -> None:

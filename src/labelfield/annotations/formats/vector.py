@@ -1,6 +1,7 @@
 """Vector layers over rasters: in map coordinates over GeoTIFFs, or in pixels over any other image."""
 
 import json
+import re
 from collections import defaultdict
 from contextlib import suppress
 from functools import partial
@@ -19,7 +20,7 @@ from labelfield.annotations.files.splits import ChosenSplit, Splits, choose_spli
 from labelfield.annotations.formats.vector_layers import WGS84, Feature, Layer, read_layers
 from labelfield.annotations.options import Options, Undrawn
 from labelfield.annotations.shapes.assembly import MANY_SHAPES, assemble
-from labelfield.annotations.shapes.drawings import Drawing, Shape, join_groups
+from labelfield.annotations.shapes.drawings import Drawing, Shape, Tool, join_groups
 from labelfield.annotations.shapes.geometry import Area, Polygon, rectangle, stroke
 from labelfield.annotations.text import validated
 from labelfield.classes import BACKGROUND, FOREGROUND, clean_name
@@ -36,7 +37,8 @@ _CLASS_FIELDS = (
     "class_id",
     "classid",
 )
-_OTHER_FIELDS = ("fid", "objecttype", "islocked", "measurements")
+# A GIS or QuPath fills these in by itself.
+_AUTOMATIC_FIELD = re.compile(r"(ogc_)?fid|object_?(id|type)|islocked|measurements|(shape_)?(area|leng(th)?)")
 _LINE_WIDTH = 1.5  # The least, in round figures, that leaves no gap in any direction.
 
 
@@ -93,26 +95,27 @@ class _NamedLayer:
         self._path, self._crs, self._diagnostics = layer.path, layer.crs, index.diagnostics
         self._is_for_one_image = has_own_image or len(index.images) == 1
         field = _class_field(layer, index.options, index.diagnostics)
-        unnamed = FOREGROUND if has_own_image or _from_qupath(layer) else layer.name
+        features, is_qupath = sorted(layer.features, key=_is_detection), _from_qupath(layer)
+        unnamed = FOREGROUND if has_own_image or is_qupath else layer.name
         if field is None:
             index.diagnostics.decide(f"a layer with no class attribute is one class: {unnamed}")
         self._parts = []
         corners = [np.empty((0, 2))]
         self.has_detections = any(map(_is_detection, layer.features))
-        for number, feature in enumerate(sorted(layer.features, key=_is_detection)):
-            properties, parts = feature
-            name = _class_name(properties.get(field) if field else unnamed)
+        for number, feature in enumerate(features):
+            name = _class_name(feature.properties.get(field) if field else unnamed)
             if self.has_detections:  # QuPath detects cells within annotations, and nowhere else.
                 name = (name or FOREGROUND) if _is_detection(feature) else BACKGROUND
             if name is None:
                 index.diagnostics.skip("features with no class", layer.path.name)
                 continue
-            for kind, paths in parts:
+            for kind, paths in feature.parts:
                 self._parts.append((number, name, kind, [len(path) for path in paths]))
                 corners += paths
         self._corners = np.concatenate(corners)
+        self._planes = [feature.z if is_qupath else None for feature in features]
         names = {name for _, name, _, _ in self._parts}
-        self.outlines_many = _from_qupath(layer) and len(names) == 1 and len(self._parts) >= MANY_SHAPES
+        self.outlines_many = is_qupath and len(names) == 1 and len(self._parts) >= MANY_SHAPES
         self._starts = np.cumsum([0, *(sum(lengths) for *_, lengths in self._parts)])
         self._projected: dict[str, np.ndarray] = {}
 
@@ -128,14 +131,13 @@ class _NamedLayer:
             paths = np.split(
                 corners[self._starts[index] : self._starts[index + 1]], np.cumsum(lengths[:-1], dtype=int)
             )
-            shapes.append(
-                (number, Shape(name, _areas(kind, paths), "area" if kind == "Polygon" else "stroke"))
-            )
+            tool: Tool = "area" if kind == "Polygon" else "stroke"
+            shapes.append((number, Shape(name, _areas(kind, paths), tool, self._planes[number])))
         return join_groups(shapes)
 
     def _in_pixels(self, image: ImageSource) -> np.ndarray | None:
-        transform = image.georeference.transform if image.georeference else None
-        if transform is None:
+        place = image.georeference
+        if place is None or (transform := place.transform) is None:
             if not self._is_for_one_image:
                 self._diagnostics.skip(
                     "images with no georeferencing and no layer of their name", Path(image.name).name
@@ -153,39 +155,30 @@ class _NamedLayer:
                 )
             self._diagnostics.decide("coordinates over an image with no georeferencing are pixels")
             return corners
-        crs = self._crs
-        if (
-            crs is None
-            and self._path.suffix.lower().endswith("json")
-            and (abs(self._corners) <= (180, 90)).all()
-        ):
-            crs = WGS84
-        if crs is None:
+        may_be_degrees = (
+            self._path.suffix.lower().endswith("json") and (abs(self._corners) <= (180, 90)).all()
+        )
+        crs = self._crs or (WGS84 if may_be_degrees else None)
+        if crs and place.crs:
+            on_map = self._reprojected(crs, place.crs, image.name)
+        else:
             self._diagnostics.decide(
-                "a layer that states no coordinate system is taken to share its raster's"
+                "where a layer or its raster states no coordinate system, they share one"
             )
-        on_map = self._corners if crs is None else self._on_map(crs, image)
+            on_map = self._corners
         return (on_map - transform[:, 2]) @ np.linalg.inv(transform[:, :2]).T
 
-    def _on_map(self, crs: str, image: ImageSource) -> np.ndarray:
+    def _reprojected(self, crs: str, target: Any, image_name: str) -> np.ndarray:
         import rasterio.warp
 
-        assert image.georeference is not None
-        target = image.georeference.crs
-        if not target:
-            raise InputError(f"{image.name}: it states no coordinate system to bring {self._path} into")
         if (key := target.to_wkt()) not in self._projected:
             try:
                 with rasterio.Env():
-                    code = crs.removeprefix("EPSG:")
-                    source = (
-                        rasterio.CRS.from_epsg(int(code)) if code.isdigit() else rasterio.CRS.from_wkt(crs)
-                    )
                     self._projected[key] = np.transpose(
-                        rasterio.warp.transform(source, target, *self._corners.T)
+                        rasterio.warp.transform(crs, target, *self._corners.T)
                     )
             except Exception as error:  # GDAL's errors have no public class.
-                raise InputError(f"{self._path}: cannot reproject it onto {image.name}: {error}") from error
+                raise InputError(f"{self._path}: cannot reproject it onto {image_name}: {error}") from error
         return self._projected[key]
 
 
@@ -199,23 +192,24 @@ def _areas(kind: str, paths: list[np.ndarray]) -> list[Area]:
 
 
 def _from_qupath(layer: Layer) -> bool:
-    return any("objectType" in feature.properties for feature in layer.features)
+    return any(feature.properties.keys() & {"objectType", "object_type"} for feature in layer.features)
 
 
 def _is_detection(feature: Feature) -> bool:
-    return feature.properties.get("objectType") in ("detection", "cell")
+    return any(feature.properties.get(key) in ("detection", "cell") for key in ("objectType", "object_type"))
 
 
 def _class_field(layer: Layer, options: Options, diagnostics: Diagnostics) -> str | None:
     """The attribute that holds the class; None if the layer is all one class."""
-    keys = (key for properties, _ in layer.features for key, value in properties.items() if value is not None)
-    fields, given = (
-        {key.lower(): key for key in keys if key.lower() not in _OTHER_FIELDS},
-        options.class_field,
+    keys = (
+        key for feature in layer.features for key, value in feature.properties.items() if value is not None
     )
-    if not layer.features or not (fields or given):
+    fields, given = {key.lower(): key for key in keys}, options.class_field
+    for_display = {"color", "metadata"} if _from_qupath(layer) else set()
+    entered = [key for key in fields if not (_AUTOMATIC_FIELD.fullmatch(key) or key in for_display)]
+    if not layer.features or not (entered or given):
         return None
-    only = list(fields) if len(fields) == 1 and "id" not in fields else []
+    only = entered if len(entered) == 1 and entered != ["id"] else []
     for key in [given.lower()] if given else [*_CLASS_FIELDS, *only]:
         if key in fields:
             diagnostics.decide(f"classes come from the attribute {fields[key]!r} ({option('class_field')})")

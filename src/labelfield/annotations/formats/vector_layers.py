@@ -29,6 +29,7 @@ class _Geometry(Struct):
     ]
     coordinates: list[Any] = []
     geometries: list["_Geometry"] = []
+    plane: dict[str, int] = {}
 
 
 class _Feature(Struct):
@@ -49,6 +50,8 @@ class Feature(NamedTuple):
     properties: dict[str, Any]
     parts: list[tuple[str, list[np.ndarray]]]
     """Each a Polygon with its rings, or a LineString or Point with one array."""
+    z: int
+    """The slice that QuPath says it is on."""
 
 
 class Layer(NamedTuple):
@@ -83,6 +86,8 @@ def _geojson(path: Path) -> Layer:
         content = {"features": content}
     elif isinstance(content, dict) and content.get("type") == "Feature":
         content = {"features": [content], "crs": content.get("crs")}
+    elif isinstance(content, dict) and content.keys() & {"coordinates", "geometries"}:
+        content = {"features": [{"geometry": content}], "crs": content.get("crs")}
     layer = validated(content, _Collection)
     crs = _crs(layer.crs.properties.get("name", "")) if layer.crs else None
     return Layer(path, path.stem, crs, [_feature(feature) for feature in layer.features])
@@ -95,13 +100,14 @@ def _crs(name: str) -> str | None:
     if name.endswith("CRS84"):
         return WGS84
     # The first of a compound system's codes is the horizontal one.
-    if match := re.search(r"EPSG\b[^,]*?(\d+)(,|\+|$)", name, re.IGNORECASE):
-        return f"EPSG:{match[1]}"
+    if match := re.search(r"(EPSG|ESRI)\b[^,]*?(\d+)(,|\+|$)", name.upper()):
+        return f"{match[1]}:{match[2]}"
     raise ValueError(f"its crs, {name!r}, is neither an EPSG code nor WKT")
 
 
 def _feature(feature: _Feature) -> Feature:
-    return Feature(feature.properties or {}, list(_parts(feature.geometry)) if feature.geometry else [])
+    geometry = feature.geometry or _Geometry("GeometryCollection")
+    return Feature(feature.properties or {}, list(_parts(geometry)), geometry.plane.get("z", 0))
 
 
 def _parts(geometry: _Geometry) -> Iterator[tuple[str, list[np.ndarray]]]:

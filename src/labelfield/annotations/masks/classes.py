@@ -11,7 +11,15 @@ from labelfield.annotations.masks.objects import MAX_UNNAMED_CLASSES
 from labelfield.annotations.masks.scan import MaskScan
 from labelfield.annotations.masks.values import is_indexed, mask_values
 from labelfield.annotations.options import MaskValue, Options, parse_value, spell_value
-from labelfield.classes import BINARY_NAMES, IGNORE_NAME, MAX_CLASSES, UNLABELLED, Classes, Colour
+from labelfield.classes import (
+    BINARY_NAMES,
+    IGNORE_NAME,
+    MAX_CLASSES,
+    UNLABELLED,
+    Classes,
+    Colour,
+    is_background,
+)
 from labelfield.errors import option
 
 Names = dict[MaskValue, str]
@@ -20,7 +28,7 @@ _ZEROS = (0, (0, 0, 0))
 _SCRIBBLE_ZERO_SHARE = 0.9
 # Closer than this, evenly spaced values are more likely ids than grey levels chosen to be seen.
 _MIN_LEVEL_STEP = 10
-_MAX_USUAL_INDEX, _FEW_STRAYS = 32, 16
+_FEW_STRAYS = 16
 
 
 def classify(
@@ -75,6 +83,7 @@ class _Masks:
                 self.runs[value] += scan.runs[key]
         self.counts = dict(sorted(counts.items()))
         self.are_colours = any(isinstance(value, tuple) for value in counts)
+        self.white = 2**16 - 1 if 2**16 - 1 in counts else 255
 
     def is_ignored(self, value: MaskValue) -> bool:
         return value in self.ignored.values or (value in _ZEROS and 0 in self.ignored.values)
@@ -84,33 +93,32 @@ class _Masks:
         return word in names.values() or parse_value(word) is not None
 
     def are_black_and_white(self) -> bool:
-        """Whether the masks are 0 and 255 but for blurred edges or stray greys, so that 255 is a class."""
-        greys = [value for value in self.counts if isinstance(value, int) and 0 < value < 255]
-        listed = {entry.value for entry in self.entries}
-        if len(greys) + 2 != len(self.counts) or not {0, 255} <= self.counts.keys():
+        """Whether the masks are 0 and white but for blurred edges or stray greys. White is then a class."""
+        white, listed = self.white, {entry.value for entry in self.entries}
+        greys = [value for value in self.counts if isinstance(value, int) and 0 < value < white]
+        if len(greys) + 2 != len(self.counts) or not {0, white} <= self.counts.keys():
             return False
-        if listed.issuperset(greys) or self.is_ignored(255) or all(map(self.is_ignored, greys)):
+        if listed.issuperset(greys) or self.is_ignored(white) or all(map(self.is_ignored, greys)):
             return False
-        pixels, least = sum(self.counts[grey] for grey in greys), min(self.counts[0], self.counts[255])
+        pixels, least = sum(self.counts[grey] for grey in greys), min(self.counts[0], self.counts[white])
         run_length = pixels / sum(self.runs[grey] for grey in greys)
-        if greys[-1] < _MAX_USUAL_INDEX:  # These may be rare classes, with 255 for unlabelled.
-            is_rare = pixels < least / 50 and self.counts[255] < 5 * self.counts[0]
+        if greys[-1] < white / 8:  # These may be rare classes, with white for unlabelled.
+            is_rare = pixels < least / 50 and self.counts[white] < 5 * self.counts[0]
             return is_rare and (run_length < 1.5 or pixels <= _FEW_STRAYS)
-        is_rare = pixels < least / (100 if _are_levels(list(self.counts)) else 10)
-        return (is_rare and run_length < 8) or (len(greys) > 2 and run_length < 3 < self._run_length(255))
+        is_rare = pixels < least / (100 if _are_levels(list(self.counts), white) else 10)
+        return (is_rare and run_length < 8) or (len(greys) > 2 and run_length < 3 < self._run_length(white))
 
     def thresholded_names(self, is_binary: bool) -> Names:
         if not is_binary and len(self.entries) != 2:
             self.diagnostics.problem(
                 self.folder,
                 f"the masks are black and white, with blurred edges or stray greys; threshold them with "
-                f"{option('binary', True)}, or use {option('ignore', 255)} if the greys are the classes",
+                f"{option('binary', True)}, or use {option('ignore', self.white)} if the greys are classes",
             )
-        self.diagnostics.decide("the masks are black and white, and their greys are thresholded at 128")
-        off, on = self._two_names()
-        return {
-            value: on if isinstance(value, int) and value >= 128 else off for value in (0, 255, *self.counts)
-        }
+        middle, (off, on) = (self.white + 1) // 2, self._two_names()
+        self.diagnostics.decide(f"the masks are black and white, and their greys are thresholded at {middle}")
+        values = (0, self.white, *self.counts)
+        return {value: on if isinstance(value, int) and value >= middle else off for value in values}
 
     def _run_length(self, value: MaskValue) -> float:
         return self.counts[value] / self.runs[value]
@@ -120,10 +128,20 @@ class _Masks:
 
     def binary_names(self) -> Names:
         off, on = self._two_names()
-        zero = _ZEROS[self.are_colours]
+        named = [entry for entry in self.entries if is_background(entry.name)]
+        listed = (entry.colour if self.are_colours else entry.value for entry in named)
+        zero = next((value for value in listed if value in self.counts), None) or _ZEROS[self.are_colours]
+        if zero and is_background(on):
+            off, on = on, off
         # Among many values, 255 is one more object, or the white that blurred edges lead up to.
         keeps_255 = self._is_255_a_class() or len(self.counts) > MAX_UNNAMED_CLASSES
         objects = [value for value in self.counts if value != zero and (value != UNLABELLED or keeps_255)]
+        if zero not in self.counts and sum(not self.is_ignored(value) for value in objects) > 1:
+            self.diagnostics.problem(
+                self.folder,
+                f"{option('binary', True)} needs a background, and the masks hold no 0 or black, only "
+                f"{some(map(spell_value, objects))}; leave it out, or name a background in a class list",
+            )
         return {zero: off} | dict.fromkeys(objects, on)
 
     def class_names(self) -> Names:
@@ -134,8 +152,8 @@ class _Masks:
             return names
         self._check_unnamed(wanted)
         self.diagnostics.decide(
-            f"the classes are the masks' {'colours' if self.are_colours else 'values'} "
-            f"({option('kind', 'objects')} if they are objects)"
+            f"each mask {'colour' if self.are_colours else 'value'} is a class "
+            f"({option('kind', 'objects')} if it marks one object)"
         )
         indices = [value for value in wanted if isinstance(value, int) and value < UNLABELLED]
         if indices and indices == wanted and all(map(is_indexed, self.scans)) and not _are_levels(values):
@@ -215,6 +233,14 @@ class _Masks:
                 f"the masks hold {len(wanted)} values, which look like objects' numbers or blurred edges; "
                 f"use {option('kind', 'objects')}, or {option('binary', True)} for two classes, "
                 "or name the classes in classes.txt",
+            )
+        elif self.are_colours and sum(self._run_length(value) < 3 for value in wanted) > max(
+            4, len(wanted) / 2
+        ):
+            self.diagnostics.problem(
+                self.folder,
+                f"most of the masks' {len(wanted)} colours look like blurred edges; save the masks without "
+                "anti-aliasing, or name the colours in labelmap.txt",
             )
         elif negative := [value for value in wanted if isinstance(value, int) and value < 0]:
             self.diagnostics.problem(

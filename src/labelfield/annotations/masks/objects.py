@@ -43,13 +43,13 @@ def judge_values(scans: Sequence[MaskScan]) -> Literal["classes", "objects", "do
     held = [keys for scan in scans if (keys := object_keys(scan))]
     counts = {len(keys) for keys in held}
     most = max(counts, default=0)
-    if most < _FEW or any(scan.is_rgb for scan in scans):
+    # Tools write objects in 16 bits or more, to leave room for many.
+    are_deep = all(scan.source.path and scan.source.dtype.itemsize > 1 for scan in scans)
+    if most < (2 if are_deep and len(scans) == 1 else _FEW) or any(scan.is_rgb for scan in scans):
         return "classes"
     sizes = [scan.counts[key] for scan in scans for key in object_keys(scan)]
     zeros, covered = sum(scan.counts[0] for scan in scans), sum(sizes)
     in_turn = np.mean([len(keys) >= 0.75 * (keys[-1] - keys[0] + 1) for keys in held]) >= 0.9
-    # Tools write objects in 16 bits or more, to leave room for many.
-    are_deep = all(scan.source.path and scan.source.dtype.itemsize > 1 for scan in scans)
     may_be_few = in_turn and 4 * zeros >= covered and (most > _FEW or len(counts) == _FEW or are_deep)
     if np.median(sizes) < _MIN_OBJECT_PIXELS or not (most > _MANY or may_be_few):
         return "classes"
@@ -110,9 +110,9 @@ class _Pieces:
         return pieces.astype(np.int32)
 
 
-def is_one_piece(scan: MaskScan) -> bool:
-    """Whether each value of a mask is one connected piece."""
-    return bool(_probe(scan, sorted(key for key in scan.keys if key > 0)).are_single.all())
+def is_one_piece(scan: MaskScan, keys: list[int]) -> bool:
+    """Whether the commonest of these keys is one connected piece."""
+    return bool(_probe(scan, [max(keys, key=scan.counts.__getitem__)]).are_single.all())
 
 
 def _probe(scan: MaskScan, wanted: list[int]) -> _Geometry:

@@ -1,7 +1,7 @@
 """The values in a mask: counted once, block by block, and later looked up as classes or objects."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,6 +46,10 @@ class MaskScan:
         red, green, blue = palette[key].tolist() if palette is not None and key < len(palette) else [key] * 3
         return red, green, blue
 
+    def blocks_with(self, keys: Iterable[int]) -> list[Window]:
+        wanted = set(keys)
+        return [block for block, held in self.blocks if not wanted.isdisjoint(held.tolist())]
+
     def reader(self, numbers: Mapping[int, int], otherwise: np.integer) -> MaskReader:
         """Reads each key as its entry in `numbers`, or else as `otherwise`, whose type the result has."""
         keys = sorted(self.counts)
@@ -56,7 +60,7 @@ class MaskScan:
         """The sample whose mask gives each key its class index in `labels`, or else none."""
         mask = self.reader(labels, np.uint8(UNLABELLED))
         known = {key for key in self.counts if labels.get(key, UNLABELLED) != UNLABELLED}
-        blocks = [block for block, held in self.blocks if not known.isdisjoint(held.tolist())]
+        blocks = self.blocks_with(known)
         if len(image.grid) == 3 and len(known) < len(self.counts):
             slices = (part for block in blocks for part in labelled_slices(mask(block) != UNLABELLED, block))
             return Sample(stem, image, mask, labelled=tuple(slices))

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from labelfield.annotations.diagnostics import Diagnostics
-from labelfield.annotations.files.index import JPEG_SUFFIXES
 from labelfield.annotations.masks.scan import TRANSPARENT, MaskScan
 from labelfield.annotations.options import MaskValue
 from labelfield.classes import UNLABELLED, Colour
+from labelfield.images.names import JPEG_SUFFIXES
 
 Values = dict[int, MaskValue]
 """From the keys of one mask to their values. A key that is left out is unlabelled."""

@@ -16,13 +16,15 @@ from labelfield.images.tiles import Window
 from labelfield.images.views import as_displayed
 from labelfield.runtime.tasks import map_tasks
 
+Tool = Literal["box", "area", "stroke"]
+
 
 class Shape(NamedTuple):
     """One drawn object: the union of its areas."""
 
     name: str
     areas: Sequence[Area]
-    tool: Literal["box", "area", "stroke"] = "area"
+    tool: Tool = "area"
     plane: int | None = None
     """The z-slice that it lies in, in a volume."""
 
