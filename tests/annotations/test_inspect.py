@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import typer
 from labelled_files import photo, stripes, write
@@ -40,3 +43,13 @@ def test_objects_and_volumes_are_shown(tmp_path):
     lines = {" ".join(line.split()) for line in output.splitlines()}
     assert {"volumes 1; 32 x 24 x 5 voxels; 1 band of uint16", "spacing 50 x 4 x 4 nm"} < lines
     assert {"labels objects", "1 384 10.0% 12 1 foreground"} < lines
+
+
+def test_plain_pictures_need_no_library_of_maps_or_volumes(tmp_path):
+    write(tmp_path, {"images/a.png": photo(), "masks/a.png": stripes(0, 1)})
+    script = (
+        "import sys; from pathlib import Path; from labelfield.cli.inspect import inspect\n"
+        "inspect(data=Path(sys.argv[1]))\n"
+        "print({'rasterio', 'fiona', 'h5py', 'zarr', 'nibabel', 'mrcfile', 'roifile'} & sys.modules.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).endswith("set()\n")

@@ -80,6 +80,8 @@ def with_equal_bands(images: list[ImageSource], diagnostics: Diagnostics) -> lis
 
 def _distinct_stems(samples: Sequence[Sample]) -> list[str]:
     """A stem is not always its file's: each frame of a series has its own."""
+    if len({sample.stem.casefold() for sample in samples}) == len(samples):
+        return [sample.stem for sample in samples]
     files = [sample.image.path or Path("array.npy") for sample in samples]
     return distinct_stems(
         [file.with_name(sample.stem + suffix_of(file)) for sample, file in zip(samples, files, strict=True)]

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 from typing import Any, TypeVar
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element, ParseError, fromstring
 
 import msgspec
 
@@ -56,8 +56,11 @@ def read_yaml(path: Path) -> dict[str, Any]:
 def read_xml(path: Path, limit: int = MAX_TEXT_BYTES) -> Element:
     from defusedxml import DefusedXmlException, ElementTree
 
+    content = read_bytes(path, limit).lstrip(b" \t\r\n")
+    # The guarded parser is several times slower, and every declaration starts with "<!".
+    parse = ElementTree.fromstring if b"!" in content else fromstring
     try:
-        root: Element = ElementTree.fromstring(read_bytes(path, limit).lstrip(b" \t\r\n"))
+        root: Element = parse(content)
     except (ParseError, LookupError) as error:
         raise InputError(f"{path}: malformed XML: {error}") from error
     except DefusedXmlException as error:

@@ -42,9 +42,9 @@ def group_files(paths: Sequence[Path], passed_over: dict[Path, str] | None = Non
     """The paths with one for each set of band files or OME files, and none for the parts of a VRT."""
     parts: set[str] = set()
     for path in paths:
-        if _key(path) not in parts:
+        if suffix_of(path) in (".vrt", *TIFF_SUFFIXES) and _key(path) not in parts:
             parts |= set(map(_key, _linked_files(path))) - {_key(path)}
-    paths = [path for path in paths if _key(path) not in parts]
+    paths = [path for path in paths if not parts or _key(path) not in parts]
     sets = find_band_sets(paths, open_stack)
     extras = dict.fromkeys(quality_layers(paths, sets.values()), "a scene's quality layer or preview")
     extras |= {path: "a coarser copy of a band" for path in sets if path not in band_files(sets[path])}

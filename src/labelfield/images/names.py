@@ -43,8 +43,8 @@ _UNREAD = {
 
 def suffix_of(path: Path) -> str:
     """In lower case, and whole for .nii.gz and .ome.zarr."""
-    name = path.name.lower()
-    return next((both for both in (".nii.gz", ".ome.zarr") if name.endswith(both)), path.suffix.lower())
+    is_double = path.name.lower().endswith((".nii.gz", ".ome.zarr"))
+    return ("".join(path.suffixes[-2:]) if is_double else path.suffix).lower()
 
 
 def stem_of(path: Path) -> str:
@@ -54,14 +54,15 @@ def stem_of(path: Path) -> str:
     file, inner = split_hdf5(path)
     if inner:
         return f"{file.stem}_{path.name}"
-    if suffix_of(path) not in ZARR_SUFFIXES and path.is_dir():
+    suffix = suffix_of(path)
+    if suffix not in ZARR_SUFFIXES and path.is_dir():
         return path.resolve().name
-    return path.name[: len(path.name) - len(suffix_of(path))]
+    return path.name[: len(path.name) - len(suffix)]
 
 
 def split_hdf5(path: Path) -> tuple[Path, str | None]:
     """The file and the dataset in a path such as `a.h5/volume/raw`; any other path, and None."""
-    for file in path.parents:
+    for file in path.parents if ".h" in str(path).lower() else ():
         if file.suffix.lower() in HDF5_SUFFIXES and file.is_file():
             return file, path.relative_to(file).as_posix()
     return path, None

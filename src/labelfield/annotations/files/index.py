@@ -11,6 +11,7 @@ from labelfield.annotations.files.naming import Role, is_plainly_masks, role_nam
 from labelfield.annotations.files.ultralytics import Config, read_config
 from labelfield.annotations.options import Format, Options
 from labelfield.errors import InputError
+from labelfield.images.containers.band_files import band_files
 from labelfield.images.listing import group_files
 from labelfield.images.names import JPEG_SUFFIXES, is_litter
 from labelfield.images.names import is_image as is_named_as_image
@@ -34,7 +35,9 @@ class FileIndex:
         self.is_config = self.label_root.suffix.lower() in (".yaml", ".yml")
         """Whether the labels were given as a YAML file, which stands for its folder."""
         walked = self.label_root.parent if self.is_config else self.label_root
+        self._pictures: set[Path] = set()
         self.label_files = self._walk(walked)
+        self._suffixes = [file.suffix.lower() for file in self.label_files]
         if self.is_config and image_root == self.label_root:
             image_root = walked
         elif image_root.is_file() and not is_image(image_root):
@@ -53,7 +56,13 @@ class FileIndex:
                 self.config = read_config(self.config_file)
 
     def labels(self, *suffixes: str) -> list[Path]:
-        return [file for file in self.label_files if file.suffix.lower() in suffixes]
+        return [
+            file for file, suffix in zip(self.label_files, self._suffixes, strict=True) if suffix in suffixes
+        ]
+
+    def pictures(self, files: list[Path]) -> list[Path]:
+        """Those of the listed files that are images or masks."""
+        return [file for file in files if file in self._pictures]
 
     def opening(self, file: Path, size: int = 4096) -> bytes:
         """The first bytes of a file, without the zeros that UTF-16 would put between letters."""
@@ -92,19 +101,22 @@ class FileIndex:
     @cached_property
     def images(self) -> list[Path]:
         """The image files that are not, by their place, masks or by-products."""
-        files = list(filter(is_image, self.image_files))
+        files = self.pictures(self.image_files)
         if self.is_apart and not _is_inside(self.image_root, self.label_root):
-            labels = {os.path.realpath(file) for file in self.label_files if is_image(file)}
+            labels = {os.path.realpath(file) for file in self.pictures(self.label_files)}
             files = [file for file in files if not labels or os.path.realpath(file) not in labels]
-        photographs = [file for file in files if file.suffix.lower() in JPEG_SUFFIXES]
-        files = [file for file in files if self.role(file) in ("images", None)] or photographs
-        folders = {file.parent: self.folders(file) for file in files}
-        images = group_files(files)  # A scene's band files become one path.
-        self._folders |= {image: folders[image.parent] for image in images}
+        photographs = (file for file in files if file.suffix.lower() in JPEG_SUFFIXES)
+        images = group_files(
+            [file for file in files if self.role(file) in ("images", None)] or [*photographs]
+        )
+        for image in images:
+            if image not in self._folders and (bands := band_files(image)):
+                self._folders[image] = self.folders(bands[0])
         return images
 
     def _walk(self, root: Path) -> list[Path]:
         if is_one_file(root):
+            self._pictures.update(filter(is_image, [root]))
             return [root]
         files: dict[Path, tuple[str, ...]] = {}
 
@@ -121,7 +133,8 @@ class FileIndex:
                         files[folder / entry.name] = names
 
         visit(root, (), frozenset())
-        self._folders = _unwrapped(files) | self._folders
+        self._pictures.update(filter(is_image, files))
+        self._folders = _unwrapped(files, self.pictures(list(files))) | self._folders
         return list(files)
 
 
@@ -130,9 +143,9 @@ def _role_folder(folders: tuple[str, ...]) -> str:
     return next(chain(filter(is_plainly_masks, folders), filter(role_named, reversed(folders))), "")
 
 
-def _unwrapped(files: dict[Path, tuple[str, ...]]) -> dict[Path, tuple[str, ...]]:
+def _unwrapped(files: dict[Path, tuple[str, ...]], pictures: list[Path]) -> dict[Path, tuple[str, ...]]:
     """Blank the name of a folder that holds all the images: "crack-segmentation" does not make them masks."""
-    outermost = {names[0] if names else "" for file, names in files.items() if is_image(file)}
+    outermost = {files[file][0] if files[file] else "" for file in pictures}
     wrapper = outermost.pop() if len(outermost) == 1 else ""
     if not role_named(wrapper) or is_plainly_masks(wrapper) or split_named(wrapper):
         return files

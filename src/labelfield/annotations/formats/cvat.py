@@ -12,6 +12,7 @@ from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.naming import split_named
 from labelfield.annotations.files.pairing import ImageFinder
 from labelfield.annotations.files.splits import Splits, choose_split
+from labelfield.annotations.formats import voc
 from labelfield.annotations.shapes.assembly import assemble
 from labelfield.annotations.shapes.drawings import Drawing, Shape, check_stated_size, join_groups
 from labelfield.annotations.shapes.geometry import (
@@ -34,7 +35,9 @@ _LINE_WIDTH = 3
 
 
 def find(index: FileIndex) -> list[Path]:
-    return [file for file in index.labels(".xml") if _ROOT.search(index.opening(file))]
+    """VOC's files may be thousands, and are not all opened to see that they are not CVAT's."""
+    taken = set() if index.options.format else set(voc.find(index))
+    return [file for file in index.labels(".xml") if file not in taken and _ROOT.search(index.opening(file))]
 
 
 def read(index: FileIndex, files: list[Path]) -> Dataset:

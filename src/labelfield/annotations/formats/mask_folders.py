@@ -11,7 +11,7 @@ import numpy as np
 from labelfield.annotations.class_lists import ClassList, find_class_list
 from labelfield.annotations.dataset import Dataset, read_labelled
 from labelfield.annotations.diagnostics import Diagnostics, some
-from labelfield.annotations.files.index import FileIndex, is_image
+from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.naming import (
     distinguishing_words,
     file_stem,
@@ -41,7 +41,7 @@ _PHOTOGRAPH_SUFFIXES = (*JPEG_SUFFIXES, ".tif", ".tiff")
 
 def find(index: FileIndex) -> list[Path]:
     """The files that are masks by their folder, by their name beside an image, or as an OME-Zarr's labels."""
-    files = [file for file in index.label_files if is_image(file)]
+    files = index.pictures(index.label_files)
     if not files:
         return []
     images = set(index.images)

@@ -59,7 +59,7 @@ def refuse_unread(index: FileIndex) -> None:
 
 def note_unread_images(index: FileIndex) -> None:
     """Record the images and masks of a type that is not read, in data that has others too."""
-    for file in dict.fromkeys([*index.label_files, *index.image_files]):
+    for file in index.label_files + index.image_files * index.is_apart:
         if reason := unread_reason(file):
             index.diagnostics.skip(f"files of another type ({reason})", file.name)
 

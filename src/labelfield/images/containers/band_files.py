@@ -5,7 +5,7 @@ Such a set goes by one path that is not on disk, and lists its files as a shell 
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -73,8 +73,10 @@ def find_band_sets(paths: Sequence[Path], open_file: Callable[[Path], Stack]) ->
     return sets
 
 
-def quality_layers(paths: Sequence[Path], sets: Iterable[Path]) -> set[Path]:
+def quality_layers(paths: Sequence[Path], sets: Collection[Path]) -> set[Path]:
     """Those of the paths that are the masks, angles or previews that come with one of the sets."""
+    if not sets:
+        return set()
     scenes = {(path.parent, path.name.partition("{")[0]) for path in sets}
     matches = ((path, _QUALITY_LAYER.fullmatch(path.stem)) for path in paths)
     return {path for path, match in matches if match and (path.parent, match["scene"]) in scenes}

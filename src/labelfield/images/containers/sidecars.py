@@ -1,5 +1,7 @@
 """The files beside an image that may say where it lies, or which of its pixels are valid."""
 
+import os
+from functools import cache
 from pathlib import Path
 
 from labelfield.errors import InputError
@@ -9,15 +11,14 @@ _RASTER_SIDECARS = (".msk", ".ovr")
 
 def sidecar_names(path: Path) -> list[str]:
     """The names that this image's sidecars may have."""
-    suffix = path.suffix.lower()
-    after_stem = (f".{suffix[1:2]}{suffix[-1:]}w", f"{suffix}w", ".wld", ".prj", ".tab", ".rpb", "_rpc.txt")
-    names = [(path.stem, ending) for ending in after_stem]
-    names += [(path.name, ending) for ending in (".aux.xml", *_RASTER_SIDECARS)]
-    return [start + spelt for start, ending in names for spelt in (ending, ending.upper())]
+    stem = path.stem
+    return [stem + ending for ending in _endings(path.suffix)]
 
 
 def find_sidecars(path: Path) -> list[Path]:
-    return [file for name in sidecar_names(path) if (file := path.with_name(name)).is_file()]
+    # Every image is asked for twenty that it mostly lacks, so no Path is made and no error is raised.
+    start = str(path).removesuffix(path.suffix)
+    return [Path(start + ending) for ending in _endings(path.suffix) if os.access(start + ending, os.F_OK)]
 
 
 def check_sidecars(path: Path) -> None:
@@ -27,3 +28,13 @@ def check_sidecars(path: Path) -> None:
             with file.open("rb") as stream:
                 if stream.read(2) not in (b"II", b"MM"):
                     raise InputError(f"{file}: a mask or overview beside an image must be a TIFF")
+
+
+@cache
+def _endings(suffix: str) -> list[str]:
+    """What follows the stem, for an image with this suffix. GDAL tries lower and upper case."""
+    lower = suffix.lower()
+    after_stem = (f".{lower[1:2]}{lower[-1:]}w", f"{lower}w", ".wld", ".prj", ".tab", ".rpb", "_rpc.txt")
+    endings = [("", ending) for ending in after_stem]
+    endings += [(suffix, ending) for ending in (".aux.xml", *_RASTER_SIDECARS)]
+    return [start + spelt for start, ending in endings for spelt in (ending, ending.upper())]
