@@ -276,3 +276,9 @@ def test_a_projection_file_that_is_not_wkt_is_named(tmp_path):
     (tmp_path / "a.prj").write_text("Projection UTM\nZone 33\n")
     with pytest.raises(InputError, match=r"a\.prj: its coordinate system"):
         open_image(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("crs", ["EPSG:32633", "ESRI:54008", None])
+def test_a_sheared_pixel_keeps_its_area(tmp_path, crs):
+    raster(tmp_path / "a.tif", RGB, crs=crs, transform=Affine(10, 6, 500_000, 0, -10, 6_000_000))
+    assert np.prod(open_image(tmp_path / "a.tif").spacing.sizes) == pytest.approx(100)

@@ -40,18 +40,18 @@ class Georeference:
         transform = self.transform
         if transform is None:
             return None
-        on_map = np.hypot(*transform[:, [1, 0]])
+        on_map = _sides(transform[:, [1, 0]].T)
         if not self.crs or self.crs.units_factor[0] == "unknown":
             return Spacing.stated(on_map.tolist(), "map unit")
         x, y = width / 2, height / 2
         steps = self._ground_steps(transform @ [[x, x, x + 1], [y, y + 1, y], [1, 1, 1]])
         if not self.crs.is_geographic:
             on_map *= self.crs.units_factor[1]
-            if steps is None or abs(np.linalg.norm(np.cross(*steps)) / on_map.prod() - 1) < _AREA_TOLERANCE:
+            if steps is None or abs(_sides(steps).prod() / on_map.prod() - 1) < _AREA_TOLERANCE:
                 return Spacing.stated(on_map.tolist(), "m")
         if steps is None:
             return Spacing.stated(on_map.tolist(), "map unit")
-        return Spacing.stated(np.linalg.norm(steps, axis=1).tolist(), "m")
+        return Spacing.stated(_sides(steps).tolist(), "m")
 
     def _ground_steps(self, points: np.ndarray) -> np.ndarray | None:
         """Vectors in metres from the first of the map's `points` (2, n) to the rest; None off the Earth."""
@@ -63,3 +63,9 @@ class Georeference:
         except Exception:  # GDAL's errors have no public class.
             return None
         return in_space[1:] - in_space[0] if np.isfinite(in_space).all() else None
+
+
+def _sides(steps: np.ndarray) -> np.ndarray:
+    """The height and base of the parallelogram of a step down and one across. Their product is its area."""
+    down, across = steps
+    return np.linalg.norm([down - across * (down @ across) / (across @ across), across], axis=1)
