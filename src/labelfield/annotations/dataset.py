@@ -49,6 +49,8 @@ class Sample:
     """Each outside model's class probabilities, as bands."""
     objects: MaskReader | None = None
     """None if the labels do not tell one object from another."""
+    block: int | None = None
+    """Samples with the same number, such as neighbouring slices, are held out together."""
 
     def may_be_labelled(self, window: Window) -> bool:
         """False if the window is known, without reading it, to hold no labelled pixel."""
@@ -74,18 +76,19 @@ class Sample:
         windows_at: dict[int, list[Window]] = {}
         for window in (self.image.bounds,) if self.labelled is None else self.labelled:
             for z in range(window.start[0], window.stop[0]):
-                windows_at.setdefault(z, []).append(Window(*window.start[1:], *window.stop[1:]))
-        return [self._plane(z, tuple(windows_at[z])) for z in sorted(windows_at)]
+                windows_at.setdefault(z, []).append(window.face(0))
+        return [self.plane(z, 0, tuple(windows_at[z])) for z in sorted(windows_at)]
 
-    def _plane(self, z: int, labelled: tuple[Window, ...]) -> "Sample":
-        image = self.image.plane(z)
+    def plane(self, index: int, axis: int = 0, labelled: tuple[Window, ...] | None = None) -> "Sample":
+        """The 2-D sample at `index` along z (axis 0), y (1) or x (2) of a volume."""
+        image = self.image.plane(index, axis)
         return Sample(
-            f"{self.stem}_{z + 1}",
+            f"{self.stem}_{('', 'y', 'x')[axis]}{index + 1}",
             image,
-            self.mask and partial(_read_plane, self.mask, z, image.bounds),
-            labelled=None if image.bounds in labelled else labelled,
-            external_scores=tuple(scores.plane(z) for scores in self.external_scores),
-            objects=self.objects and partial(_read_plane, self.objects, z, image.bounds),
+            self.mask and partial(_read_plane, self.mask, index, axis, image.bounds),
+            labelled=None if labelled is None or image.bounds in labelled else labelled,
+            external_scores=tuple(scores.plane(index, axis) for scores in self.external_scores),
+            objects=self.objects and partial(_read_plane, self.objects, index, axis, image.bounds),
         )
 
 
@@ -138,6 +141,5 @@ def read_labelled(objects: MaskReader, mask: MaskReader, window: Window | None) 
     return objects(window) * (mask(window) != UNLABELLED)
 
 
-def _read_plane(read: MaskReader, z: int, whole: Window, window: Window | None) -> np.ndarray:
-    window = window or whole
-    return read(Window(z, *window.start, z + 1, *window.stop))[0]
+def _read_plane(read: MaskReader, index: int, axis: int, whole: Window, window: Window | None) -> np.ndarray:
+    return read((window or whole).through(axis, index, index + 1)).squeeze(axis)

@@ -63,8 +63,9 @@ _PAPER_SETTINGS: Record = {
     "gate_reads_all_features": False,
 }
 _CONSTANTS: dict[str, Record] = {
-    "scaling": {"brightness": None, "limits": [-1, 4]},
+    "scaling": {"relative": False, "brightness": None, "limits": [-1, 4]},
     "mixture": {
+        "depth": None,
         "min_object_sizes": None,
         "spacing": None,
         "fills_gaps": False,

@@ -19,6 +19,7 @@ from labelfield.models.mixture.decoder.network_fitting import NetworkSettings
 from labelfield.models.mixture.features.grid import GridSettings
 from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.training import fit_mixture
+from labelfield.models.mixture.volume.training import fit_volumes
 from labelfield.pipeline.each_image import for_each_stack
 from labelfield.pipeline.evaluation import Evaluation, evaluate_pixels
 from labelfield.pipeline.external_scores import with_scores
@@ -75,7 +76,8 @@ class Segmenter(Estimator):
         with workers():
             dataset = as_dataset(images, masks, classes=classes, **options)
             dataset = with_scores(dataset, scores, len(dataset.classes))
-            self.model_ = fit_mixture(dataset.planes(), settings, np.random.default_rng(self.seed))
+            fit = fit_volumes if len(dataset.samples[0].image.grid) == 3 else fit_mixture
+            self.model_ = fit(dataset, settings, np.random.default_rng(self.seed))
         return self
 
     @property

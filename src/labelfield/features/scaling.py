@@ -15,7 +15,7 @@ from labelfield.images.views import Converted
 from labelfield.runtime.records import stored_as
 from labelfield.runtime.tasks import map_tasks
 
-_SAMPLED_IMAGES, _SAMPLED_TILES, _SAMPLED_PIXELS = 32, 4, 4096
+_SAMPLED_IMAGES, _SAMPLED_TILES, _SAMPLED_SLICES, _SAMPLED_PIXELS = 32, 4, 16, 4096
 _FAR = 8
 """A range that is this many times too wide or too narrow is the wrong one."""
 
@@ -43,6 +43,8 @@ class Scaling:
     """What a new image's gain is found from. Without it, images must be in the training images' units."""
     limits: tuple[float, float] = (-1, 4)
     """Scaled values are clipped to these, so that a hot pixel does not swamp its surroundings."""
+    relative: bool = False
+    """Whether the units are each image's own `level`, because the training volumes had none in common."""
 
     @classmethod
     def fit(
@@ -65,7 +67,7 @@ class Scaling:
             )
 
         chosen = sources[:: -(-len(sources) // _SAMPLED_IMAGES)]
-        samples = [sample for sample in map_tasks(_sample_source, chosen) if len(sample)]
+        samples = [sample for sample in map_tasks(sample_source, chosen) if len(sample)]
         labelled = labelled or LabelledPixels([], [], None)
         if not (samples := samples or labelled.tiles):
             raise InputError(f"{first.name}: every pixel is nodata")
@@ -81,8 +83,11 @@ class Scaling:
         dtype = _kind(source)
         if source.bands != len(self.low) or (dtype != self.dtype and self.brightness is None):
             raise _mismatch(source, "the model was trained on", len(self.low), self.dtype)
-        sample = _sample_source(source)
-        gain = self.brightness.gain(sample, dtype, self.dtype) if self.brightness and len(sample) else 1
+        sample = sample_source(source)
+        if self.relative:
+            gain = level(sample)
+        else:
+            gain = self.brightness.gain(sample, dtype, self.dtype) if self.brightness and len(sample) else 1
         own = replace(self, dtype=dtype, low=gain * self.low, high=gain * self.high, brightness=None)
         # Values far below the range are no sign of other units: an empty field has them.
         reach = _FAR * np.maximum(np.abs(own.low), np.abs(own.high)).max()
@@ -142,6 +147,12 @@ def sample_pixels(pixels: np.ndarray, missing: np.ndarray | None) -> np.ndarray:
     return some.reshape(-1, pixels.shape[2]) if missing is None else some[~missing[::step, ::step]]
 
 
+def level(pixels: np.ndarray) -> float:
+    """The mean size of those of some pixels that are above average, which empty space hardly changes."""
+    sizes = np.abs(pixels).mean(axis=1)
+    return float(sizes[sizes >= min(sizes.mean(), sizes.max())].mean()) if sizes.any() else 1
+
+
 def _range(samples: list[np.ndarray], labelled: LabelledPixels) -> tuple[np.ndarray, np.ndarray]:
     """Labels change it only in steps, so that a small edit to them leaves the cached features alone."""
     low, high = np.percentile(np.concatenate(samples), (0.1, 99.9), axis=0)
@@ -172,8 +183,11 @@ def _mismatch(source: ImageSource, reference: str, bands: int, dtype: str) -> In
     )
 
 
-def _sample_source(source: ImageSource) -> np.ndarray:
-    """Some measured pixels (n, bands), from a few tiles spread over the image."""
+def sample_source(source: ImageSource) -> np.ndarray:
+    """Some measured pixels (n, bands), from a few tiles spread over the image or the volume."""
+    if len(source.grid) == 3:
+        indices = np.unique((2 * np.arange(_SAMPLED_SLICES) + 1) * source.grid[0] // (2 * _SAMPLED_SLICES))
+        return np.concatenate([sample_source(source.plane(index)) for index in indices.tolist()])
     tiles, found = cut_tiles(source.grid, 1024), []
     for index in np.random.default_rng(0).permutation(len(tiles)):
         pixels = source.read(tiles[index].core)

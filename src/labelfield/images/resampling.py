@@ -38,6 +38,11 @@ class Resampled(DerivedSource):
         missing = interpolated(self._weighted, self.base.grid, self.grid, window)[..., -1] == 0
         return missing if missing.any() else None
 
+    def plane(self, index: int, axis: int = 0) -> ImageSource:
+        """A plane of the base, resampled, so that it knows its gaps."""
+        nearest_index = (2 * index + 1) * self.base.grid[axis] // (2 * self.grid[axis])
+        return Resampled(self.base.plane(nearest_index, axis), self.bounds.face(axis).shape)
+
     def _weighted(self, window: Window) -> np.ndarray:
         """The base's pixels and then a band of ones, all zero where there is no measurement."""
         pixels = self.base.read(window)

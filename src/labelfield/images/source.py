@@ -126,11 +126,10 @@ class _Plane(DerivedSource):
             self.georeference = None
 
     def read(self, window: Window | None = None) -> np.ndarray:
-        window = window or self.bounds
-        start, stop = list(window.start), list(window.stop)
-        start.insert(self.axis, self.index)
-        stop.insert(self.axis, self.index + 1)
-        return self.base.read(Window(*start, *stop)).squeeze(self.axis)
+        return self.base.read(self._in_volume(window)).squeeze(self.axis)
+
+    def _in_volume(self, window: Window | None) -> Window:
+        return (window or self.bounds).through(self.axis, self.index, self.index + 1)
 
 
 class Volume(DerivedSource):

@@ -62,6 +62,16 @@ class Window(tuple[int, ...]):
         """The same pixels, counted from the corner of `outer`."""
         return Window(*(edge - origin for edge, origin in zip(self, outer.start * 2, strict=True)))
 
+    def face(self, axis: int) -> "Window":
+        """This window without one of its axes."""
+        return Window(*(edge for at, edge in enumerate(self) if at % len(self.start) != axis))
+
+    def through(self, axis: int, start: int, stop: int) -> "Window":
+        """This window with a further axis, which undoes `face`."""
+        return Window(
+            *self.start[:axis], start, *self.start[axis:], *self.stop[:axis], stop, *self.stop[axis:]
+        )
+
     def grown(self, margin: int | Sequence[int]) -> "Window":
         """This window with a margin around it, which is one width or one for each axis."""
         margins = _per_axis(margin, len(self.start))

@@ -1,6 +1,6 @@
 """Which labels are held out together, so that later stages learn from scores like those of new images."""
 
-from itertools import pairwise
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,10 +27,19 @@ class Folds(NamedTuple):
 
 
 def assign_folds(statistics: LabelStatistics, total: int) -> Folds:
-    """Deal whole images to the folds, or tiles if there are too few images."""
-    starts = [one.sample is not before.sample for before, one in pairwise(statistics.patches)]
-    groups = np.cumsum([0, *starts] if sum(starts) + 1 >= total else [0] + [1] * len(starts))
+    """Deal whole images or blocks of slices to the folds, or their tiles if there are too few."""
+    images = [(sample.block, sample.block is None and id(sample)) for sample, _ in statistics.patches]
+    tiles = _numbered([(image, patch.tile) for image, patch in zip(images, statistics.patches, strict=True)])
+    groups = _numbered(images) if len(set(images)) >= total else tiles
     by_patch = deal_folds(total, np.unique(groups))[groups]
     crowded = too_rare_to_hold_out(statistics.counts, by_patch, total)[by_patch]
-    is_source = crowded & (statistics.counts > _MAIN_SOURCE * statistics.counts.sum(axis=0))
-    return Folds(total, by_patch, is_source.any(axis=1) | (len(by_patch) < total))
+    by_tile = np.zeros_like(statistics.counts)
+    np.add.at(by_tile, tiles, statistics.counts)
+    is_source = crowded & (by_tile[tiles] > _MAIN_SOURCE * statistics.counts.sum(axis=0))
+    return Folds(total, by_patch, is_source.any(axis=1) | (tiles.max() + 1 < total))
+
+
+def _numbered(keys: Sequence[Hashable]) -> np.ndarray:
+    """Equal keys get the same number, from 0 in the order in which they first come."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])

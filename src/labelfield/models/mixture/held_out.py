@@ -58,11 +58,7 @@ def score_held_out(data: TrainingSet, unary: FittedUnary, rng: np.random.Generat
 def _score(reader: PatchReader, unary: FittedUnary, job: PatchJob) -> HeldOut:
     found = reader.read(job)
     graph, mask, folds = found.graph, found.mask, found.folds
-    field = unary.by_fold[folds[0]].apply(graph, found.external_scores)
-    for fold in np.unique(folds[folds != folds[0]]):
-        other = unary.by_fold[fold].apply(graph, found.external_scores)
-        field.log_scores[:, :, folds == fold] = other.log_scores[:, :, folds == fold]
-
+    field = unary.apply_held_out(graph, found.external_scores, folds)
     chosen, weights = sample_by_importance(reader.importance(mask), job.budget, job.rng)
     at, numbers = np.divmod(chosen, mask.shape[1]), graph.superpixels.numbers
     pixels = PixelSample(*at, numbers[at], mask[at], weights)

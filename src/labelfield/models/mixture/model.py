@@ -23,6 +23,8 @@ from labelfield.models.mixture.novelty import Novelty
 from labelfield.models.mixture.strokes.experts import ProductOfExperts
 from labelfield.models.mixture.strokes.paint import Strokes, honour, log_prior_of_mask
 from labelfield.models.mixture.unary.model import UnaryModel, pool_scores
+from labelfield.models.mixture.volume.keys import Depth
+from labelfield.models.mixture.volume.labeller import VolumeLabeller
 from labelfield.models.rescaling import RescalingLabeller, rescaled
 from labelfield.runtime.records import stored_as
 
@@ -53,8 +55,14 @@ class MixtureModel:
     estimate: Estimate | None = None
     strokes: Strokes | None = None
     """What was painted, if it learned from strokes."""
+    depth: Depth | None = None
+    """How it joins a volume's slices. None labels them one by one."""
 
-    labels_regions = labels_volumes = False
+    labels_regions = False
+
+    @property
+    def labels_volumes(self) -> bool:
+        return self.depth is not None
 
     @property
     def reliability(self) -> Reliability | None:
@@ -68,17 +76,21 @@ class MixtureModel:
         """As in `Model`. A `prior` holds class probabilities, as bands, that multiply the classifier's."""
         check_score_count(self.score_count, len(sample.external_scores))
         working = rescaled(sample, self.spacing)
-        labeller = MixtureLabeller(
-            sample=working,
-            classes=self.classes,
-            tile_side=self.tile_side,
-            tile_margin=self.tile_margin,
-            model=self,
-            scaling=self.scaling.for_image(sample.image),
-            min_object_sizes=self.min_object_sizes,
-            cache=cache,
-            prior=prior if prior is None or working is sample else Resampled(prior, working.image.grid),
-        )
+        scaling = self.scaling.for_image(sample.image)
+        if self.depth is not None and len(sample.image.grid) == 3:
+            labeller: Labeller = VolumeLabeller.bind(self, self.depth, working, scaling, cache)
+        else:
+            labeller = MixtureLabeller(
+                sample=working,
+                classes=self.classes,
+                tile_side=self.tile_side,
+                tile_margin=self.tile_margin,
+                model=self,
+                scaling=scaling,
+                min_object_sizes=self.min_object_sizes,
+                cache=cache,
+                prior=prior if prior is None or working is sample else Resampled(prior, working.image.grid),
+            )
         return labeller if working is sample else RescalingLabeller.around(labeller, sample, self.spacing)
 
     def label_graph(

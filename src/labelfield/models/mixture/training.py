@@ -1,6 +1,7 @@
 """Train a mixture of CRFs stage by stage (He et al., section 4.2), in memory that does not grow."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from labelfield.inference.softmax import tempered
 from labelfield.models.mixture.copies import drop_harmful_changes, with_copies
 from labelfield.models.mixture.crf.calibration import fit_inverse_temperature
 from labelfield.models.mixture.crf.model import infer
+from labelfield.models.mixture.decoder.base import Decoder
 from labelfield.models.mixture.estimate import estimate
 from labelfield.models.mixture.features.grid import GridSettings
 from labelfield.models.mixture.held_out import score_held_out
@@ -20,6 +22,7 @@ from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.statistics import LabelStatistics, count_labels_by_tile
 from labelfield.models.mixture.strokes.training import fit_from_strokes
 from labelfield.models.mixture.training_set import TrainingSet
+from labelfield.models.mixture.unary.fitting import FittedUnary
 from labelfield.models.mixture.unary.samples import draw_samples, weighted_by_area
 from labelfield.models.rescaling import at_one_scale
 from labelfield.outputs.specks import min_object_sizes
@@ -30,8 +33,21 @@ _FIRST_TILE_SIDE = 1024
 _MEASURED_PATCHES = 64
 
 
+class Fitted(NamedTuple):
+    """A model, what it learned from, and any versions of its stages that each left out a fold."""
+
+    model: MixtureModel
+    data: TrainingSet
+    unaries: FittedUnary | None = None
+    decoders: tuple[Decoder, ...] = ()
+
+
 def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Generator) -> MixtureModel:
-    """Train on masks or strokes."""
+    """Train on the masks or strokes of images."""
+    return fit_images(dataset, settings, rng).model
+
+
+def fit_images(dataset: Dataset, settings: MixtureSettings, rng: np.random.Generator) -> Fitted:
     dataset, spacing = at_one_scale(dataset)
     statistics = count_labels_by_tile(dataset, _FIRST_TILE_SIDE)
     if np.count_nonzero(areas := statistics.counts.sum(axis=0)) < 2:
@@ -42,16 +58,17 @@ def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
     scaling = Scaling.fit(images, settings.rgb_bands, statistics.labelled_pixels())
     has_scores = bool(dataset.samples[0].external_scores)
     if statistics.is_scribbled and isinstance(settings.extractor, GridSettings) and not has_scores:
-        model, data = fit_from_strokes(dataset, statistics, scaling, settings, rng)
+        fitted = Fitted(*fit_from_strokes(dataset, statistics, scaling, settings, rng))
     else:
-        model, data = _fit_stages(dataset, statistics, scaling, settings, rng)
+        fitted = _fit_stages(dataset, statistics, scaling, settings, rng)
     masks = (patch.sample.read_mask(patch.tile.core) for patch in statistics.covering(_MEASURED_PATCHES))
-    return replace(
-        model,
+    model = replace(
+        fitted.model,
         spacing=spacing,
         min_object_sizes=min_object_sizes(masks, len(dataset.classes)),
-        novelty=Novelty.fit(data, rng) if settings.folds > 1 else None,
+        novelty=Novelty.fit(fitted.data, rng) if settings.folds > 1 else None,
     )
+    return fitted._replace(model=model)
 
 
 def _fit_stages(
@@ -60,7 +77,7 @@ def _fit_stages(
     scaling: Scaling,
     settings: MixtureSettings,
     rng: np.random.Generator,
-) -> tuple[MixtureModel, TrainingSet]:
+) -> Fitted:
     extractor = settings.extractor.fit(statistics, scaling, rng)
     longest = max(max(patch.sample.image.grid) for patch in statistics.patches)
     if longest > min(_FIRST_TILE_SIDE, extractor.tile_side):
@@ -106,4 +123,4 @@ def _fit_stages(
         score_count=len(dataset.samples[0].external_scores),
         estimate=None if scribbled else estimate(held_out, marginals, decoders),
     )
-    return model, data
+    return Fitted(model, data, unaries, decoders.by_fold)

@@ -77,7 +77,7 @@ class PatchReader:
         graph = self.extractor.apply(found.pixels, found.scaling, cache=True)
         numbers, centres = graph.superpixels.numbers, graph.superpixels.centres
         counts = count_labels(found.mask, numbers, len(centres), len(self.class_weights))
-        folds = found.folds[*(centres * numbers.shape).astype(np.intp).T].astype(np.intp)
+        folds = graph.superpixels.at_centres(found.folds).astype(np.intp)
         return LabelledGraph(graph, found.mask, counts, folds, found.external_scores, found.missing)
 
     def read_pixels(self, job: PatchJob) -> PatchPixels:

@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 
 from labelfield.classes import UNLABELLED
-from labelfield.features.augmentation import Change
 from labelfield.learning.folds import too_rare_to_hold_out
 from labelfield.learning.metrics import Agreement, confusion
 from labelfield.learning.sampling import cover_classes
@@ -62,8 +61,9 @@ class NetworkSettings:
         sizes = images[0].pixels.shape[2], sum(layer.shape[2] for layer in images[0].tokens), count
         members = tuple(UNet.random(*sizes, self.widths, rng) for _ in range(2))
         network = PixelNetwork(members, zoom, *data.reader.tone)
+        cropper = Cropper(network, data.changes)
 
-        self._train(network, _by_half(images, halves, count), self.steps[0], data.changes, rng)
+        self.train(cropper, split_in_halves(images, halves, count), self.steps[0], rng)
         by_half = [
             NetworkDecoder(decoder, replace(network, members=(deepcopy(member),)), 0)
             for decoder, member in zip(base.by_fold or [base.decoder] * 2, members, strict=True)
@@ -72,20 +72,19 @@ class NetworkSettings:
         scores = [Agreement(table).miou for table in np.asarray(tables)]
         if not (weight := _WEIGHTS[np.argmax(np.add(scores, _HANDICAP * np.array(_WEIGHTS)))]):
             return base
-        self._train(network, [images] * 2, self.steps[1], data.changes, rng)
+        self.train(cropper, [images] * 2, self.steps[1], rng)
         by_fold = tuple(replace(decoder, weight=weight) for decoder in by_half)
         return FittedDecoder(NetworkDecoder(base.decoder, network, weight), by_fold)
 
-    def _train(
+    def train(
         self,
-        network: PixelNetwork,
+        cropper: Cropper,
         image_lists: Sequence[Sequence[TrainingImage]],
         steps: int,
-        changes: tuple[Change, ...],
         rng: np.random.Generator,
     ) -> None:
         """Train each member, in place and side by side, on its own list of images."""
-        cropper, rngs = Cropper(network, changes), rng.spawn(len(image_lists))
+        network, rngs = cropper.network, rng.spawn(len(image_lists))
         descents = [Descent(member, dice_gradients, steps, self.rate) for member in network.members]
         centres = [Centres([image.mask for image in images]) for images in image_lists]
 
@@ -131,7 +130,7 @@ def _zoom(patch: HeldOut, marginals: np.ndarray) -> float:
     return 1 if 0.6 < zoom < 1.3 else zoom
 
 
-def _by_half(
+def split_in_halves(
     images: Sequence[TrainingImage], folds: Sequence[np.ndarray], count: int
 ) -> list[list[TrainingImage]]:
     """The images without the labels of the even folds, and then without those of the odd ones."""

@@ -34,6 +34,10 @@ class Superpixels(NamedTuple):
     colours: np.ndarray | None = None
     """(N, C): their mean principal colours, if they form a grid."""
 
+    def at_centres(self, values: np.ndarray) -> np.ndarray:
+        """(N,): the `values` (H, W) under their centres."""
+        return values[*(self.centres * self.numbers.shape).astype(np.intp).T]
+
 
 class SuperpixelGraph(NamedTuple):
     superpixels: Superpixels

@@ -12,6 +12,8 @@ from labelfield.inference.softmax import softmax
 from labelfield.learning.folds import too_rare_to_hold_out
 from labelfield.learning.mlp import Mlp, MlpSettings, average, fit_mlp
 from labelfield.learning.unigrams import fit_unigrams
+from labelfield.models.mixture.crf.model import Field
+from labelfield.models.mixture.features.graph import SuperpixelGraph
 from labelfield.models.mixture.unary.model import UnaryModel, log_probabilities, predicted_frequencies
 from labelfield.models.mixture.unary.samples import Overview, TrainingSamples
 from labelfield.runtime.tasks import map_tasks
@@ -38,7 +40,8 @@ class UnarySettings:
     ) -> "FittedUnary":
         """Fit each number of contexts, and keep the one that labels held-out samples best."""
         seen = too_rare_to_hold_out(samples.targets, samples.folds, folds)
-        most = max(len(overview.summaries) // _LEAST_PATCHES_PER_CONTEXT, 1) if folds > 1 else 1
+        can_validate = len(np.unique(overview.folds)) > 1
+        most = max(len(overview.summaries) // _LEAST_PATCHES_PER_CONTEXT, 1) if can_validate else 1
         counts = [count for count in self.contexts if count <= most] or self.contexts[:1]
         fit_classifiers = partial(_fit_classifiers, samples, seen, self.classifier, rng)
         everywhere = np.ones((len(overview.summaries), 1), np.float32)
@@ -75,6 +78,16 @@ class FittedUnary(NamedTuple):
     """Each was trained without its fold."""
     seen: np.ndarray
     """(folds, L): true where a fold holds so much of a class that those labels were not held out."""
+
+    def apply_held_out(
+        self, graph: SuperpixelGraph, external_scores: Sequence[np.ndarray], folds: np.ndarray
+    ) -> Field:
+        """Score each superpixel by the classifiers that left out its fold, of the `folds` (N,)."""
+        field = self.by_fold[folds[0]].apply(graph, external_scores)
+        for fold in np.unique(folds[folds != folds[0]]):
+            other = self.by_fold[fold].apply(graph, external_scores)
+            field.log_scores[:, :, folds == fold] = other.log_scores[:, :, folds == fold]
+        return field
 
     def merged(self) -> UnaryModel:
         """The folds' networks, averaged."""

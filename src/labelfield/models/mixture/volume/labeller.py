@@ -1,0 +1,116 @@
+"""A mixture bound to a volume."""
+
+from dataclasses import dataclass
+from itertools import starmap
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from labelfield.annotations.dataset import Sample
+from labelfield.features.scaling import Scaling
+from labelfield.images.tiles import Window
+from labelfield.inference.softmax import softmax
+from labelfield.models.labelling import Labeller, Labelling
+from labelfield.models.mixture.decoder.base import Decoder
+from labelfield.models.mixture.strokes.paint import honour
+from labelfield.models.mixture.volume.geometry import slice_distance
+from labelfield.models.mixture.volume.interpolation import add_interpolated, widened
+from labelfield.models.mixture.volume.keys import Depth, KeySlice, Slices, log_probabilities
+from labelfield.models.mixture.volume.slabs import LEAST_DEPTH, Block, SlabDecoder, packed
+
+if TYPE_CHECKING:
+    from labelfield.models.mixture.model import MixtureModel
+
+_MOST_VALUES = 3 * 2**24
+"""The scores that the core of a tile may hold."""
+_WIDEST_TILE, _WIDEST_CUBIC_TILE, _DEPTH_MARGIN = 768, 512, 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class VolumeLabeller(Labeller):
+    """It reads what it needs of the slices beyond a window, so a window may be one slice thick."""
+
+    model: "MixtureModel"
+    depth: Depth
+    scaling: Scaling
+    """The model's, in this volume's units."""
+    distance: float
+    """Between neighbouring slices, in pixels."""
+    cache: bool = False
+
+    @classmethod
+    def bind(cls, model: "MixtureModel", depth: Depth, sample: Sample, scaling: Scaling, cache: bool) -> Self:
+        distance, decoder = slice_distance(sample.image, depth.axis), model.decoder
+        cuts_slices = isinstance(decoder, SlabDecoder) and len(decoder.axes(distance, LEAST_DEPTH)) > 1
+        voxels = _MOST_VALUES // max(len(model.classes) * (1 + model.score_count), model.bands)
+        widest = _WIDEST_CUBIC_TILE if cuts_slices else _WIDEST_TILE
+        side = min(model.tile_side, widest, int((voxels / (2 * LEAST_DEPTH)) ** 0.5))
+        sides, margins = [side] * 2, [min(model.tile_margin, side // 16)] * 2
+        sides.insert(depth.axis, voxels // side**2)
+        margins.insert(depth.axis, _DEPTH_MARGIN * cuts_slices)
+        return cls(
+            sample=sample,
+            classes=model.classes,
+            tile_side=tuple(sides),
+            tile_margin=tuple(margins),
+            min_object_sizes=model.min_object_sizes,
+            model=model,
+            depth=depth,
+            scaling=scaling,
+            distance=distance,
+            cache=cache,
+        )
+
+    def label(self, window: Window | None = None, probabilities: bool = False) -> Labelling:
+        model, image, axis = self.model, self.sample.image, self.depth.axis
+        window, decoder = window or image.bounds, model.decoder
+        wanted, face = range(window.start[axis], window.stop[axis]), window.face(axis)
+        slices = Slices(
+            model, self.depth, self.sample, face, self.distance, self.scaling, model.unary.apply, self.cache
+        )
+        if isinstance(decoder, SlabDecoder):
+            read = widened(wanted, decoder.stride(self.distance) - 1, slices.indices)
+            scores, tokens, novelty = key_scores(slices, wanted, decoder.base, tokens_for=read)
+            scores *= 1 - decoder.weight
+            block = Block.read(slices, wanted, decoder.spare(self.distance), tokens)
+            del tokens
+            axes = decoder.axes(self.distance, len(wanted))
+            for across in axes:
+                decoder.add_scores(scores, block, across, decoder.weight / len(axes))
+        else:
+            scores, _, novelty = key_scores(slices, wanted, decoder)
+
+        labels = np.empty(scores.shape[:-1], np.uint8)
+        for plane, plane_scores in zip(labels, scores, strict=True):
+            plane[:] = plane_scores.argmax(axis=2)
+            if probabilities:
+                plane_scores[:] = softmax(plane_scores)
+        if (paint := slices.paint(wanted)) is not None:
+            honour(Labelling(labels, scores), paint)
+        soft = np.moveaxis(scores, 0, axis) if probabilities else None
+        missing = image.missing(image.read(window), window) if image.may_have_gaps else None
+        return Labelling(np.moveaxis(labels, 0, axis), soft, novelty=novelty).without(missing)
+
+    def rgb(self, pixels: np.ndarray) -> np.ndarray:
+        return self.scaling.rgb(pixels)
+
+
+def key_scores(
+    slices: Slices, wanted: range, decoder: Decoder, tokens_for: range | None = None
+) -> tuple[np.ndarray, dict[int, np.ndarray], float | None]:
+    """The key slices' log probabilities, filled in to (D, H, W, L), their tokens and their mean novelty.
+
+    Tokens are kept only of the key slices that enclose `tokens_for`, which holds the `wanted` slices.
+    """
+    scores = np.zeros((len(wanted), *slices.face.shape, len(slices.model.classes)), np.float32)
+    tokens, novelties = {}, []
+
+    def decoded(index: int, key: KeySlice) -> tuple[int, np.ndarray]:
+        if tokens_for and key.given.maps is not None:
+            tokens[index] = packed(key.given.maps.tokens)
+        if key.novelty is not None:
+            novelties.append(key.novelty)
+        return index, log_probabilities(decoder, key)
+
+    add_interpolated(scores, wanted, starmap(decoded, slices.linked(tokens_for or wanted)))
+    return scores, tokens, float(np.mean(novelties)) if novelties else None
