@@ -4,19 +4,8 @@ from typing import Annotated
 
 import typer
 
+from labelfield.cli import options
 from labelfield.cli.batch_report import show_report
-from labelfield.cli.options import (
-    Axes,
-    BackbonePath,
-    Images,
-    Jobs,
-    Model,
-    OutputFolder,
-    PixelSize,
-    Resume,
-    Scheduler,
-    Scores,
-)
 from labelfield.outputs.request import Outputs, PolygonFormat
 
 
@@ -25,10 +14,10 @@ def _extra(name: str, description: str, metavar: str | None = None) -> typer.mod
 
 
 def predict(
-    model: Model,
-    images: Images,
-    output: OutputFolder,
-    scores: Scores = None,
+    model: options.Model,
+    images: options.Images,
+    output: options.OutputFolder,
+    scores: options.Scores = None,
     areas: Annotated[bool, _extra("--areas", "A CSV of each class's area and object count.")] = False,
     objects: Annotated[bool, _extra("--objects", "Numbered objects, and a CSV that measures each.")] = False,
     min_size: Annotated[
@@ -57,12 +46,12 @@ def predict(
     original_values: Annotated[
         bool, _extra("--original-values", "Masks hold the training masks' values.")
     ] = False,
-    axes: Axes = None,
-    pixel_size: PixelSize = None,
-    resume: Resume = False,
-    features: BackbonePath = None,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
+    axes: options.Axes = None,
+    pixel_size: options.PixelSize = None,
+    resume: options.Resume = False,
+    features: options.BackbonePath = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Label images with a trained model."""
     from labelfield.estimators.modelfile import load

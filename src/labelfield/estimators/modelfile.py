@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -47,10 +48,9 @@ def load(path: str | os.PathLike[str], features: str | os.PathLike[str] | None =
     content, arrays = _read(Path(path))
     kind = getattr(import_module(_ESTIMATORS[content["estimator"]]), content["estimator"])
     estimator = kind(**{name: rebuild(value, arrays) for name, value in content["parameters"].items()})
+    adjust = None if features is None else partial(_with_backbone_at, features)
     try:
-        estimator.model_ = rebuild(
-            content["model"], arrays, None if features is None else partial(_bind, features)
-        )
+        estimator.model_ = rebuild(content["model"], arrays, adjust)
     except UnknownRecordError as error:
         raise InputError(
             f"{path}: holds a record {error.args[0]!r}; first import the module that defines it"
@@ -58,7 +58,7 @@ def load(path: str | os.PathLike[str], features: str | os.PathLike[str] | None =
     return estimator
 
 
-def _bind(features: str | os.PathLike[str], record: Any) -> Any:
+def _with_backbone_at(features: str | os.PathLike[str], record: Any) -> Any:
     from labelfield.features.backbone import Backbone
 
     return record.moved_to(features) if isinstance(record, Backbone) else record
@@ -68,16 +68,14 @@ def check_replaceable(path: Path) -> None:
     """Raise `InputError` if anything is at `path` but a model or an empty, ordinary file."""
     if path.is_dir():
         raise InputError(f"{path}: is a folder; give the name of the model file to write")
-    if path.exists() and not (path.is_file() and (not path.stat().st_size or is_model_file(path))):
+    if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_model(path))):
         raise InputError(f"{path}: exists and is not a labelfield model; choose another name")
 
 
-def is_model_file(path: Path) -> bool:
-    try:
-        with safe_open(path, "numpy") as file:
-            return _KEY in (file.metadata() or {})
-    except (SafetensorError, OSError):
-        return False
+def _is_model(path: Path) -> bool:
+    with suppress(SafetensorError, OSError), safe_open(path, "numpy") as file:
+        return _KEY in (file.metadata() or {})
+    return False
 
 
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

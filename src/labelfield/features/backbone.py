@@ -23,7 +23,7 @@ _WEIGHTS = "model.safetensors"
 _PROBE_SIDE = 448  # A multiple of every usual stride.
 
 _sessions: dict[str, networks.Network] = {}
-"""A memo by `Backbone.cache_key`, as a network takes a while to start."""
+"""The running networks by `Backbone.cache_key`, as one takes a while to start."""
 _loading = threading.RLock()
 
 
@@ -64,10 +64,8 @@ class Backbone:
             return [_to_bfloat16(found) for found in self.load()(rgb)]
 
         # Rounded either way, so that the cache never changes a result.
-        return [
-            networks.from_bfloat16(half)
-            for half in (cached(self.cache_key, rgb, compute) if cache else compute())
-        ]
+        halves = cached(self.cache_key, rgb, compute) if cache else compute()
+        return list(map(networks.from_bfloat16, halves))
 
     def load(self) -> networks.Network:
         """The network with exactly these weights; `InputError` if they cannot be had."""
@@ -94,7 +92,7 @@ class Backbone:
 
 
 def _stride(network: networks.Network, path: Path) -> int:
-    """That of the coarsest map."""
+    """The pixels to a cell of the network's coarsest map."""
     maps = network(np.zeros((_PROBE_SIDE, 2 * _PROBE_SIDE, 3), np.uint8))
     for rows, columns, width in (found.shape for found in maps):
         if not 1.5 * rows < columns < 2.5 * rows:

@@ -13,14 +13,14 @@ import numpy as np
 from labelfield.runtime.files import atomic, cache_folder
 
 LIMIT_BYTES = 2 << 30
-_SHELVES = 64  # Each shelf is trimmed on its own, so that a write never lists the whole cache.
+_FOLDERS = 64  # Each is trimmed on its own, so that a write never lists the whole cache.
 
 
 def cached(method: str, pixels: np.ndarray, compute: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
     """What `compute` makes of `pixels`, read back if the same `method` has been run on them before."""
     key = hashlib.sha256(f"{method} {pixels.shape} {pixels.dtype}".encode())
     key.update(np.ascontiguousarray(pixels).data)
-    path = cache_folder() / "features" / str(key.digest()[0] % _SHELVES) / f"{key.hexdigest()}.npz"
+    path = cache_folder() / "features" / str(key.digest()[0] % _FOLDERS) / f"{key.hexdigest()}.npz"
     if (content := read_entry(path)) is not None:
         return list(np.load(io.BytesIO(content)).values())
     maps, buffer = compute(), io.BytesIO()
@@ -53,9 +53,9 @@ def _check_bytes(content: bytes) -> bytes:
     return zlib.crc32(content).to_bytes(4)
 
 
-def _drop_least_recent(shelf: Path) -> None:
-    entries = [(path.stat(), path) for path in shelf.iterdir()]
-    room = LIMIT_BYTES // _SHELVES
+def _drop_least_recent(folder: Path) -> None:
+    entries = [(path.stat(), path) for path in folder.iterdir()]
+    room = LIMIT_BYTES // _FOLDERS
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
         room -= status.st_size
         if room < 0:

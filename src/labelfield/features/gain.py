@@ -42,15 +42,11 @@ class Brightness:
     @classmethod
     def fit(cls, images: list[np.ndarray], classes: list[np.ndarray], span: float) -> "Brightness":
         """From samples of pixels (n, bands), whose usual values cover a range of `span`."""
-        tables = (
-            np.reshape([_quantiles(one) for one in samples], (-1, len(_LEVELS)))
-            for samples in (images, classes)
-        )
         steps = [*filter(None, map(_step, images))]
         step = (
             float(np.median(steps)) if steps and not _differ(min(steps), max(steps), _LEAST_FACTOR) else None
         )
-        return cls(next(tables), next(tables), span / 100, step)
+        return cls(_table(images), _table(classes), span / 100, step)
 
     def gain(self, pixels: np.ndarray, dtype: str, trained_dtype: str) -> float:
         """The gain of an image of this `dtype`, from a sample of its pixels (n, bands)."""
@@ -92,6 +88,10 @@ class Brightness:
 
 def _quantiles(pixels: np.ndarray) -> np.ndarray:
     return np.quantile(pixels.mean(axis=1), _LEVELS)
+
+
+def _table(samples: list[np.ndarray]) -> np.ndarray:
+    return np.reshape([_quantiles(pixels) for pixels in samples], (-1, len(_LEVELS)))
 
 
 def _differ(first: float, second: float, factor: float) -> bool:

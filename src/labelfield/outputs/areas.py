@@ -1,42 +1,34 @@
 """How much of an image each class covers, and in how many objects."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from labelfield.classes import UNLABELLED, Classes
 from labelfield.images.source import ImageSource
 from labelfield.images.spacing import Spacing
-from labelfield.images.tiles import cut_tiles
+from labelfield.models.labelling import Reliability
 from labelfield.outputs.objects import Objects
+from labelfield.outputs.runs import bands_of_rows
 from labelfield.outputs.tables import Cell
 
-AREA_COLUMNS = (
-    "slice",
-    "class",
-    "pixels",
-    "share",
-    "area",
-    "unit",
-    "objects",
-    "mean_object_area",
-    "median_object_area",
-    "smallest_object_area",
-    "largest_object_area",
-    "frame",
-    "held_out_area_bias",
-    "held_out_iou",
-)
-_STATISTICS = {"mean": np.mean, "median": np.median, "smallest": np.min, "largest": np.max}
-_TILE_SIDES = (4, 1024, 1024)
+_STATISTICS: dict[str, Callable[[np.ndarray], float]] = {
+    "mean_object_area": np.mean,
+    "median_object_area": np.median,
+    "smallest_object_area": np.min,
+    "largest_object_area": np.max,
+}
+_MEASURED = ("class", "pixels", "share", "area", "unit", "objects", *_STATISTICS)
+AREA_COLUMNS = ("slice", *_MEASURED, "frame", "held_out_area_bias", "held_out_iou")
 
 
 def area_rows(
-    labels: ImageSource, objects: Objects, classes: Classes, spacing: Spacing
+    labels: ImageSource, objects: Objects, classes: Classes, spacing: Spacing, reliability: Reliability | None
 ) -> list[dict[str, Cell]]:
-    """What can be measured of `AREA_COLUMNS`, for each class. The areas of a volume are volumes."""
+    """For each class, `AREA_COLUMNS` but the slice and frame. The areas of a volume are volumes."""
     pixels = np.zeros(UNLABELLED + 1, np.int64)
-    for window, _ in cut_tiles(labels.grid, _TILE_SIDES[-len(labels.grid) :]):
+    for window in bands_of_rows(labels.grid):
         pixels += np.bincount(labels.read(window).ravel(), minlength=len(pixels))
     labelled, pixel_area = max(int(pixels[:UNLABELLED].sum()), 1), math.prod(spacing.sizes)
     rows = []
@@ -51,6 +43,9 @@ def area_rows(
             "objects": len(areas),
         }
         if len(areas):
-            row |= {f"{kind}_object_area": float(of(areas)) for kind, of in _STATISTICS.items()}  # type: ignore[operator]
+            row |= {column: float(of(areas)) for column, of in _STATISTICS.items()}
+        if reliability is not None:
+            row["held_out_area_bias"] = float(reliability.area_bias[label])
+            row["held_out_iou"] = float(reliability.iou[label])
         rows.append(row)
     return rows

@@ -53,15 +53,15 @@ class NpyFile:
 
 
 class Canvas:
-    """Slices of zeros, (slices, height, width), which spill to the file `scratch` if they are large."""
+    """Slices of zeros, (..., height, width), which go to the file `path` if large or wanted `on_disk`."""
 
     def __init__(
-        self, scratch: Path, shape: tuple[int, ...], dtype: DTypeLike = np.uint8, bands: int = 1
+        self, path: Path, shape: tuple[int, ...], dtype: DTypeLike, bands: int = 1, on_disk: bool = False
     ) -> None:
-        self._scratch, self._bands, self._count = scratch, bands, shape[0]
-        stored = (shape[0], bands, *shape[1:])
-        is_small = math.prod(stored) * np.dtype(dtype).itemsize <= _MAX_BYTES_IN_MEMORY
-        self._store = np.zeros(stored, dtype) if is_small else NpyFile(scratch, stored, dtype)
+        stored = (*shape[:-2], bands, *shape[-2:])
+        self._path, self._bands = path, bands
+        self.is_on_disk = on_disk or math.prod(stored) * np.dtype(dtype).itemsize > _MAX_BYTES_IN_MEMORY
+        self._store = NpyFile(path, stored, dtype) if self.is_on_disk else np.zeros(stored, dtype)
 
     def paste(self, index: int, window: Window, values: np.ndarray) -> None:
         """Fill a 2-D window of slice `index`, or a 3-D window of the volume that starts at that slice.
@@ -77,7 +77,7 @@ class Canvas:
             self._store[first : first + len(slices), :, *in_plane.slices] = slices
 
     def slices(self) -> tuple[ImageSource, ...]:
-        """Lazy views of the slices."""
+        """Lazy views of the slices, if `shape` has three axes."""
         if isinstance(self._store, NpyFile):
-            return open_npy(self._scratch, "ZCYX").slices
-        return open_array(self._store, "result", "ZCYX").slices if self._count else ()
+            return open_npy(self._path, "ZCYX").slices
+        return open_array(self._store, "result", "ZCYX").slices

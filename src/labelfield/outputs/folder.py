@@ -3,6 +3,7 @@
 Each run writes its files in a hidden staging folder of its own. Then, holding the folder's lock, it adds
 their digests to a journal and moves them into place. Whenever a run stops, and however many run at once,
 each file in the folder is whole, is known if it is ours, and is described by the class list beside it.
+A file's "place" is its path from the folder, such as overlays/a.png.
 """
 
 import json
@@ -25,6 +26,7 @@ from labelfield.runtime.files import writing
 
 JOURNAL, CHECKPOINT = ".labelfield.jsonl", "checkpoint.npz"
 _LOCK, _STAGING = ".labelfield.lock", ".partial-"
+_LISTS = (CLASS_LIST, VALUE_LIST)
 _ELSEWHERE = "choose another output folder"
 
 
@@ -118,20 +120,15 @@ class OutputFolder:
 
         Raises `InputError` unless the run may replace them all, given that it writes to `replaced`.
         """
-        lists = [place for place in (CLASS_LIST, VALUE_LIST) if self._lists_other_classes(place)]
+        lists = [place for place in _LISTS if self._lists_other_classes(place)]
         for obstacle in filter(None, map(self.obstacle, lists)):
             raise InputError(obstacle)
         recorded = self._by_key.get(CLASS_LIST)
         is_listed = (self.path / self._class_list.place).exists()
         if not lists and (is_listed or recorded is None or recorded.content == digest_of(self._class_list)):
             return []
-        results = [
-            place
-            for place in self._by_place
-            if place not in (CLASS_LIST, VALUE_LIST)
-            and not _is_hidden(place)
-            and (self.path / place).exists()
-        ]
+        ours = (place for place in self._by_place if place not in _LISTS and not _is_hidden(place))
+        results = [place for place in ours if (self.path / place).exists()]
         for place in results:
             if place not in replaced:
                 raise InputError(

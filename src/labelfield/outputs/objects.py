@@ -52,7 +52,7 @@ def find_objects(
     if numbers is None:
         runs, classes = Runs.of(labels.grid, lambda window: labels.read(window)[..., 0]).pieces()
     else:
-        runs, classes = _with_commonest_class(_coded_runs(labels, numbers), np.isfinite(least))
+        runs, classes = _with_commonest_class(labels, numbers, np.isfinite(least))
     objects = _numbered(runs, classes, least)
     if not split_touching:
         return objects
@@ -75,14 +75,11 @@ def pieces_of(labels: ImageSource, objects: Objects) -> tuple[Runs, np.ndarray, 
     return runs, values % _CODES, values // _CODES
 
 
-def _coded_runs(labels: ImageSource, numbers: ImageSource) -> Runs:
-    return Runs.of(
-        labels.grid, lambda at: numbers.read(at)[..., 0].astype(np.int64) * _CODES + labels.read(at)[..., 0]
-    )
-
-
-def _with_commonest_class(coded: Runs, has_objects: np.ndarray) -> tuple[Runs, np.ndarray]:
+def _with_commonest_class(
+    mask: ImageSource, numbered: ImageSource, has_objects: np.ndarray
+) -> tuple[Runs, np.ndarray]:
     """The runs of a model's numbers, and for each number the class that most of its pixels have."""
+    coded = Runs.of(mask.grid, lambda at: (numbered.read(at) * np.int64(_CODES) + mask.read(at))[..., 0])
     numbers, labels = np.divmod(coded.values, _CODES)
     numbers[labels == UNLABELLED] = 0
     voting = (numbers > 0) & has_objects[labels]

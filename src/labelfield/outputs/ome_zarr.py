@@ -14,6 +14,7 @@ from labelfield.images.views import Resampled
 from labelfield.outputs.volumes import chunk_shape, stored_blocks, stored_shape
 
 _LABELS = "labelfield"
+_STEPS = "coordinateTransformations"
 _VERSIONS = {2: "0.4", 3: "0.5"}
 _AXIS_TYPES = {"T": "time", "C": "channel"}
 _UNITS = {
@@ -27,15 +28,12 @@ def write_ome_zarr(
 ) -> None:
     """The results are the image. Labels are also its `labels/labelfield`, as the specification has them."""
     zarr, pyramid = extra_module("zarr", "volumes", path), stack.header or _one_level(stack)
-    axes = "".join(
-        letter for letter in "TCZYX" if letter in stack.stored_axes + "C" * (stack.slices[0].bands > 1)
-    )
+    needed = stack.stored_axes + "C" * (stack.slices[0].bands > 1)
+    axes = "".join(letter for letter in "TCZYX" if letter in needed)
     if stack.header and set(axes) == set(stack.stored_axes):
         axes = stack.stored_axes
-    multiscale, version = (
-        _multiscale(pyramid, stack.stored_axes, axes, spacing),
-        _VERSIONS[pyramid.zarr_format],
-    )
+    multiscale = _multiscale(pyramid, stack.stored_axes, axes, spacing)
+    version = _VERSIONS[pyramid.zarr_format]
 
     def group(folder: Path, metadata: dict[str, Any]) -> Any:
         attributes = metadata if version == "0.4" else {"ome": {"version": version, **metadata}}
@@ -74,7 +72,7 @@ def _one_level(stack: Stack) -> Pyramid:
     """The geometry of a plain Zarr array."""
     scale = {"type": "scale", "scale": [1.0] * len(stack.stored_axes)}
     axes = [_axis(letter) for letter in stack.stored_axes]
-    multiscale = {"axes": axes, "datasets": [{"coordinateTransformations": [scale]}]}
+    multiscale = {"axes": axes, "datasets": [{_STEPS: [scale]}]}
     return Pyramid(2, multiscale, [stored_shape(stack, stack.stored_axes)], None)
 
 
@@ -86,37 +84,27 @@ def _multiscale(pyramid: Pyramid, stored: str, axes: str, spacing: Spacing | Non
     """The image's `multiscales` entry for these axes, rescaled if the user gave another spacing."""
     described = {letter: dict(axis) for letter, axis in zip(stored, pyramid.multiscale["axes"], strict=True)}
     datasets, factors = pyramid.multiscale["datasets"], {}
-    shared = pyramid.multiscale.get("coordinateTransformations", [])
+    shared = pyramid.multiscale.get(_STEPS, [])
     if spacing and (not pyramid.spacing or spacing.sizes != pyramid.spacing.sizes[-len(spacing.sizes) :]):
-        steps = datasets[0]["coordinateTransformations"] + shared
+        steps = datasets[0][_STEPS] + shared
         scales = np.prod([step["scale"] for step in steps if "scale" in step], axis=0)
         for letter, size in zip("XYZ", spacing.sizes[::-1], strict=False):
             factors[letter] = size / float(scales[stored.index(letter)])
-    for letter in "XYZ"[: len(spacing.sizes)] if spacing and spacing != pyramid.spacing else "":
-        if spacing and spacing.unit in _UNITS:
+    if spacing and spacing != pyramid.spacing and spacing.unit in _UNITS:
+        for letter in "XYZ"[: len(spacing.sizes)]:
             described[letter]["unit"] = _UNITS[spacing.unit]
 
-    def carried(step: dict[str, Any], factors: dict[str, float]) -> dict[str, Any]:
+    def for_axes(step: dict[str, Any], factors: dict[str, float]) -> dict[str, Any]:
         kind = step["type"]
         values = dict(zip(stored, step[kind], strict=True))
         return {"type": kind, kind: [values.get(a, float(kind == "scale")) * factors.get(a, 1) for a in axes]}
 
-    multiscale = {
-        "name": _LABELS,
-        "axes": [described.get(letter, _axis(letter)) for letter in axes],
-        "datasets": [
-            {
-                "path": str(number),
-                "coordinateTransformations": [
-                    carried(step, factors) for step in level["coordinateTransformations"]
-                ],
-            }
-            for number, level in enumerate(datasets)
-        ],
-    }
-    return multiscale | (
-        {"coordinateTransformations": [carried(step, {}) for step in shared]} if shared else {}
-    )
+    levels = [
+        {"path": str(number), _STEPS: [for_axes(step, factors) for step in level[_STEPS]]}
+        for number, level in enumerate(datasets)
+    ]
+    multiscale = {"name": _LABELS, "axes": [described.get(a, _axis(a)) for a in axes], "datasets": levels}
+    return multiscale | ({_STEPS: [for_axes(step, {}) for step in shared]} if shared else {})
 
 
 def _reduced(stack: Stack, sizes: dict[str, int]) -> Stack:

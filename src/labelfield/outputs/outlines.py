@@ -50,9 +50,9 @@ class Outlines(NamedTuple):
         runs, labels, numbers = pieces_of(self.labels, self.objects)
         sizes = np.bincount(runs.values, runs.lengths)
         order, firsts = runs.grouped()
-        breaks = np.unique(
-            [*firsts[np.searchsorted(firsts, range(0, len(order), _RUNS_AT_ONCE))], len(order)]
-        )
+        # A batch of runs ends only where a piece does.
+        wanted = [*range(0, len(order), _RUNS_AT_ONCE), len(order)]
+        breaks = np.unique(firsts[np.searchsorted(firsts, wanted)])
         for start, stop in pairwise(breaks):
             for piece, rings in _trace(runs, order[start:stop], join_holes).items():
                 if numbers[piece] or not self.objects_only:

@@ -25,10 +25,10 @@ class OverlaySource(DerivedSource):
     def __init__(
         self,
         image: ImageSource,
-        to_rgb: Callable[[np.ndarray], np.ndarray],
         labels: ImageSource,
+        numbers: ImageSource | None,
+        to_rgb: Callable[[np.ndarray], np.ndarray],
         colours: np.ndarray,
-        numbers: ImageSource | None = None,
     ) -> None:
         super().__init__(image)
         self.shape, self.dtype, self.nodata = (*image.shape[:2], 3), np.dtype(np.uint8), None
@@ -36,9 +36,8 @@ class OverlaySource(DerivedSource):
 
     def read(self, window: Window | None = None) -> np.ndarray:
         window = window or self.bounds
-        picture = overlay(
-            self._to_rgb(self.base.read(window)), self._labels.read(window)[..., 0], self._colours
-        )
+        rgb, labels = self._to_rgb(self.base.read(window)), self._labels.read(window)[..., 0]
+        picture = overlay(rgb, labels, self._colours)
         if self._numbers is not None:
             around = window.grown(1).overlap(self.bounds)
             picture[rims(self._numbers.read(around)[..., 0])[window.within(around).slices]] = 255

@@ -47,9 +47,8 @@ class MaskCoding:
         unlabelled = next(value for value in (UNLABELLED, *range(UNLABELLED)) if value not in used)
         values = np.array(used + [unlabelled] * (256 - len(used)))
         if values.min() < 0 or values.max() > 255:
-            return cls(
-                values.astype(np.uint16 if 0 <= values.min() <= values.max() < 2**16 else np.int32), None
-            )
+            fits_16_bits = values.min() >= 0 and values.max() < 2**16
+            return cls(values.astype(np.uint16 if fits_16_bits else np.int32), None)
         palette = np.zeros((256, 3), np.uint8)
         palette[used] = class_colours(classes)
         return cls(values.astype(np.uint8), palette)
@@ -63,6 +62,5 @@ def _default_colour(index: int) -> tuple[int, ...]:
     if index < len(_FIRST_COLOURS):
         return _FIRST_COLOURS[index]
     saturation, value = _SATURATIONS_AND_VALUES[index % len(_SATURATIONS_AND_VALUES)]
-    return tuple(
-        round(255 * level) for level in colorsys.hsv_to_rgb(index * _GOLDEN_TURN % 1, saturation, value)
-    )
+    levels = colorsys.hsv_to_rgb(index * _GOLDEN_TURN % 1, saturation, value)
+    return tuple(round(255 * level) for level in levels)

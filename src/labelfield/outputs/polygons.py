@@ -28,13 +28,8 @@ def write_labelme(path: Path, outlines: Outlines, classes: Classes, image_path: 
                 yield from (shape(ERASER_NAME, hole[::-1]) for hole in holes)
 
     height, width = outlines.labels.grid
-    head: dict[str, Any] = {
-        "version": _LABELME_VERSION,
-        "flags": {},
-        "imagePath": image_path,
-        "imageData": None,
-    }
-    write_json(path, {**head, "imageHeight": height, "imageWidth": width}, shapes=shapes())
+    image = {"imagePath": image_path, "imageData": None, "imageHeight": height, "imageWidth": width}
+    write_json(path, {"version": _LABELME_VERSION, "flags": {}, **image}, shapes=shapes())
 
 
 def write_coco_part(path: Path, outlines: Outlines, image_path: str) -> None:
@@ -59,15 +54,9 @@ def write_coco(path: Path, parts: Sequence[Path], classes: Classes) -> None:
         for entry in _lines(part)
         if "area" in entry
     )
-    write_json(
-        path,
-        {
-            "info": {},
-            "categories": [{"id": number, "name": name} for number, name in enumerate(classes.names, 1)],
-        },
-        images=images,
-        annotations=({"id": number} | entry for number, entry in enumerate(annotations, 1)),
-    )
+    numbered = ({"id": number} | entry for number, entry in enumerate(annotations, 1))
+    categories = [{"id": number, "name": name} for number, name in enumerate(classes.names, 1)]
+    write_json(path, {"info": {}, "categories": categories}, images=images, annotations=numbered)
 
 
 def _lines(path: Path) -> Iterator[dict[str, Any]]:

@@ -16,6 +16,7 @@ RASTER_SUFFIXES = (".png", ".tif", ".nii.gz", ".ome.zarr", ".h5", ".mrc")
 
 _MAX_PNG_PIXELS = 80_000_000
 """Larger results are tiled TIFFs, which are written and viewed without being held whole."""
+_PNG_PIXELS = (("uint8", 1), ("uint16", 1), ("uint8", 3))
 _MRC_TYPES = ("uint8", "int8", "uint16", "int16", "float32")
 
 
@@ -31,10 +32,8 @@ def raster_suffix(like: Stack, dtype: DTypeLike = np.uint8, bands: int = 1) -> s
         "nifti": ".nii.gz" if bands == 1 else ".tif",
         "mrc": ".mrc" if bands == 1 and kind in _MRC_TYPES else ".tif",
     }
-    is_plain = (
-        not (like.axes or first.georeference or first.spacing) and math.prod(first.grid) <= _MAX_PNG_PIXELS
-    )
-    fits_png = (kind, bands) in (("uint8", 1), ("uint16", 1), ("uint8", 3))
+    is_plain = not (like.axes or first.georeference or first.spacing)
+    fits_png = (kind, bands) in _PNG_PIXELS and math.prod(first.grid) <= _MAX_PNG_PIXELS
     return own.get(like.container, ".png" if is_plain and fits_png else ".tif")
 
 

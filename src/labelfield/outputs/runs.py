@@ -12,6 +12,12 @@ from labelfield.runtime.compiled import kernel
 _PIXELS_AT_ONCE = 2**22
 
 
+def bands_of_rows(grid: tuple[int, ...]) -> list[Window]:
+    """Windows of whole rows that cover a grid in reading order, each small enough to hold in memory."""
+    sides = (*[1] * (len(grid) - 2), max(1, _PIXELS_AT_ONCE // grid[-1]), grid[-1])
+    return [tile.core for tile in cut_tiles(grid, sides)]
+
+
 class Runs(NamedTuple):
     """Runs cover the grid in reading order, and none goes past the end of its row."""
 
@@ -24,9 +30,8 @@ class Runs(NamedTuple):
     @classmethod
     def of(cls, grid: tuple[int, ...], read: Callable[[Window], np.ndarray]) -> Self:
         """Encode the values that `read` gives, asking for a few rows at a time."""
-        band = (*[1] * (len(grid) - 2), max(1, _PIXELS_AT_ONCE // grid[-1]), grid[-1])
         starts, values = [], []
-        for window, _ in cut_tiles(grid, band):
+        for window in bands_of_rows(grid):
             rows = read(window)
             begins = np.ones(rows.shape, bool)
             np.not_equal(rows[..., 1:], rows[..., :-1], out=begins[..., 1:])

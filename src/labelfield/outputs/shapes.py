@@ -28,14 +28,10 @@ class Shapes(NamedTuple):
 def measure_shapes(runs: Runs, spacing: Sequence[float]) -> Shapes:
     """Measure the objects that the runs number from 1."""
     order, firsts = runs.grouped()
-    ndim, count = len(runs.grid), len(firsts) - 2
+    ndim, (height, width) = len(runs.grid), runs.grid[-2:]
     # The kernels take an image for a volume of one slice.
     sides, own = np.array([0.0, *spacing][-3:]), slice(3 - ndim, 3)
-    boxes, sums, ferets = np.empty((count, 2, 3), np.int64), np.zeros((count, 4, 4)), np.empty((count, 2))
-    rows = np.empty((np.diff(firsts[1:]).max(initial=0), 4), np.int64)
-    corners = np.empty((4 * len(rows), 3))
-    height, width = runs.grid[-2:]
-    _measure(runs.starts, order, firsts[1:], height, width, sides, rows, corners, boxes, sums, ferets)
+    boxes, sums, ferets = _measure(runs.starts, order, firsts[1:], height, width, sides)
 
     moments = sums / sums[:, 3:, 3:]
     means = moments[:, own, 3]
@@ -51,29 +47,21 @@ def measure_shapes(runs: Runs, spacing: Sequence[float]) -> Shapes:
 
 @kernel
 def _measure(
-    starts: np.ndarray,
-    order: np.ndarray,
-    firsts: np.ndarray,
-    height: int,
-    width: int,
-    sides: np.ndarray,
-    rows: np.ndarray,
-    corners: np.ndarray,
-    boxes: np.ndarray,
-    sums: np.ndarray,
-    ferets: np.ndarray,
-) -> None:
-    """Fill `boxes`, `sums` and `ferets`. `rows` and `corners` are room for one object's runs and hull."""
-    for index in range(len(boxes)):
-        count = firsts[index + 1] - firsts[index]
-        for k in range(count):
-            run = order[firsts[index] + k]
+    starts: np.ndarray, order: np.ndarray, firsts: np.ndarray, height: int, width: int, sides: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each object's box, its sums from `_add_moments`, and its greatest and least Feret diameters."""
+    count = len(firsts) - 1
+    boxes, sums, ferets = np.empty((count, 2, 3), np.int64), np.zeros((count, 4, 4)), np.empty((count, 2))
+    for index in range(count):
+        rows = np.empty((firsts[index + 1] - firsts[index], 4), np.int64)
+        for k, run in enumerate(order[firsts[index] : firsts[index + 1]]):
             rows[k, 0], rows[k, 1] = divmod(starts[run] // width, height)
             rows[k, 2], rows[k, 3] = starts[run] % width, (starts[run + 1] - 1) % width
-        _add_moments(rows[:count], boxes[index], sums[index])
-        hull = corners[: _slice_hulls(rows[:count], corners)]
+        _add_moments(rows, boxes[index], sums[index])
+        hull = _slice_hulls(rows)
         ferets[index, 0] = _longest(hull, sides)
         ferets[index, 1] = _narrowest(hull, sides) if sides[0] == 0 else np.inf
+    return boxes, sums, ferets
 
 
 @kernel
@@ -95,8 +83,9 @@ def _add_moments(rows: np.ndarray, box: np.ndarray, sums: np.ndarray) -> None:
 
 
 @kernel
-def _slice_hulls(rows: np.ndarray, corners: np.ndarray) -> int:
-    """List the convex hull of each slice's pixel centres, by Andrew's monotone chain. Returns how many."""
+def _slice_hulls(rows: np.ndarray) -> np.ndarray:
+    """The corners (z, y, x) of the convex hull of each slice's pixel centres, by Andrew's monotone chain."""
+    corners = np.empty((4 * len(rows), 3))
     count = first = chain = 0
     for stop in range(1, len(rows) + 1):
         if stop < len(rows) and rows[stop, 0] == rows[first, 0]:
@@ -109,16 +98,14 @@ def _slice_hulls(rows: np.ndarray, corners: np.ndarray) -> int:
             row = first + end // 2
             y, x = rows[row, 1], rows[row, 2 + end % 2]
             while count - chain >= 2:
-                from_y, from_x = corners[count - 2, 1], corners[count - 2, 2]
-                if (corners[count - 1, 1] - from_y) * (x - from_x) > (corners[count - 1, 2] - from_x) * (
-                    y - from_y
-                ):
+                before, last = corners[count - 2], corners[count - 1]
+                if (last[1] - before[1]) * (x - before[2]) > (last[2] - before[2]) * (y - before[1]):
                     break
                 count -= 1
             corners[count, 0], corners[count, 1], corners[count, 2] = rows[row, 0], y, x
             count += step % ends < ends - 1  # A chain's last corner is the other chain's first.
         first = stop
-    return count
+    return corners[:count]
 
 
 @kernel

@@ -1,25 +1,15 @@
-"""The files that speak for a whole output folder: its class list, its tables and its COCO file."""
+"""The files that cover a whole output folder: its class list, its tables and its COCO file."""
 
 import io
 from collections.abc import Mapping
 from pathlib import Path
 
 from labelfield.classes import Classes
+from labelfield.outputs import request
 from labelfield.outputs.areas import AREA_COLUMNS
 from labelfield.outputs.folder import ClassList, Entry, OutputFolder, Staging
 from labelfield.outputs.polygons import write_coco
-from labelfield.outputs.request import (
-    AREAS,
-    CLASS_LIST,
-    COCO,
-    COCO_PARTS,
-    OBJECT_PARTS,
-    OBJECTS,
-    RANKING,
-    UNFAMILIAR,
-    VALUE_LIST,
-    Outputs,
-)
+from labelfield.outputs.request import Outputs
 from labelfield.outputs.tables import join_csv, write_csv, write_rows
 
 
@@ -27,8 +17,8 @@ def class_list(classes: Classes, outputs: Outputs) -> ClassList:
     if outputs.original_values and classes.values not in (None, tuple(range(len(classes)))):
         text = io.StringIO()
         write_rows(text, [("Pixel Value", "Class"), *zip(classes.values or (), classes.names, strict=True)])
-        return ClassList(VALUE_LIST, text.getvalue())
-    return ClassList(CLASS_LIST, "".join(f"{name}\n" for name in classes.names))
+        return ClassList(request.VALUE_LIST, text.getvalue())
+    return ClassList(request.CLASS_LIST, "".join(f"{name}\n" for name in classes.names))
 
 
 def is_unfamiliar(novelty: float | None) -> bool:
@@ -53,32 +43,27 @@ def write_summaries(
 ) -> None:
     """Write the files that gather the images' entries."""
 
-    def parts(hidden: str) -> dict[str, Path]:
+    def parts(hidden: str) -> dict[Path, Path]:
         places = ((image, place) for image, entry in entries.items() for place in entry.files)
-        return {str(image): folder.path / place for image, place in places if place.startswith(hidden)}
+        return {image: folder.path / place for image, place in places if place.startswith(hidden)}
 
+    facts = {image: entry.facts for image, entry in entries.items()}
+    areas = ([image, *map(row.get, AREA_COLUMNS)] for image, own in facts.items() for row in own["areas"])
+    ranks = ((image, mean, facts[image]["novelty"]) for image, mean in ranking(entries))
     novelties, places = unfamiliar(entries), outputs.summaries()
-    if not (novelties or folder.holds(UNFAMILIAR)):
-        places.remove(UNFAMILIAR)
+    writers = {
+        request.AREAS: lambda path: write_csv(path, ("image", *AREA_COLUMNS), areas),
+        request.OBJECTS: lambda path: join_csv(path, "image", parts(request.OBJECT_PARTS)),
+        request.RANKING: lambda path: write_csv(path, ("image", "uncertainty", "novelty"), ranks),
+        request.UNFAMILIAR: lambda path: write_csv(path, ("image", "novelty"), novelties.items()),
+        request.COCO: lambda path: write_coco(path, [*parts(request.COCO_PARTS).values()], classes),
+    }
+    if not (novelties or folder.holds(request.UNFAMILIAR)):
+        places.remove(request.UNFAMILIAR)
     staging = Staging(folder.staging, {place: place for place in places})
-    if outputs.areas:
-        with staging.writing(AREAS) as path:
-            areas = ((image, row) for image, entry in entries.items() for row in entry.facts["areas"])
-            rows = ([str(image), *map(row.get, AREA_COLUMNS)] for image, row in areas)
-            write_csv(path, ("image", *AREA_COLUMNS), rows)
-    if outputs.objects:
-        with staging.writing(OBJECTS) as path:
-            join_csv(path, "image", parts(OBJECT_PARTS))
-    if outputs.rank:
-        with staging.writing(RANKING) as path:
-            rows = ([str(image), mean, entries[image].facts["novelty"]] for image, mean in ranking(entries))
-            write_csv(path, ("image", "uncertainty", "novelty"), rows)
-    if UNFAMILIAR in staging:
-        with staging.writing(UNFAMILIAR) as path:
-            write_csv(path, ("image", "novelty"), ((str(image), value) for image, value in novelties.items()))
-    if outputs.polygons == "coco":
-        with staging.writing(COCO) as path:
-            write_coco(path, list(parts(COCO_PARTS).values()), classes)
+    for place in places:
+        with staging.writing(place) as path:
+            writers[place](path)
     if places:
         folder.commit([Entry("summaries", staging.digests(), {})], describing=entries.values())
     else:

@@ -8,7 +8,7 @@ from typing import TextIO
 
 import numpy as np
 
-Cell = str | int | float | None
+Cell = str | Path | int | float | None
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _ROWS_AT_ONCE = 2**12
@@ -36,7 +36,7 @@ def rows_of(table: Mapping[str, np.ndarray]) -> Iterator[tuple[Cell, ...]]:
         yield from zip(*columns, strict=True)
 
 
-def join_csv(path: Path, column: str, parts: Mapping[str, Path]) -> None:
+def join_csv(path: Path, column: str, parts: Mapping[Path, Path]) -> None:
     """Write the rows of several files, each led by its file's key. A column that a file lacks is blank."""
     columns = {column: None}
     for part in parts.values():
@@ -53,4 +53,4 @@ def join_csv(path: Path, column: str, parts: Mapping[str, Path]) -> None:
 def _shown(cell: Cell) -> Cell:
     if isinstance(cell, float):
         return None if math.isnan(cell) else f"{cell:.10g}"
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+    return f"'{cell}" if isinstance(cell, str | Path) and str(cell).startswith(_FORMULA_STARTS) else cell

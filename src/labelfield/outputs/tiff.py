@@ -64,16 +64,12 @@ def write_tiff(
         # A random identifier would make equal results differ.
         options["metadata"] |= _ome_calibration(spacing) | {"UUID": "00000000-0000-0000-0000-000000000000"}
     if spacing is not None and like.georeference is None:
-        options["resolution"], options["resolutionunit"] = (
-            (1 / spacing.sizes[-1], 1 / spacing.sizes[-2]),
-            "none",
-        )
+        options |= {"resolution": (1 / spacing.sizes[-1], 1 / spacing.sizes[-2]), "resolutionunit": "none"}
     if is_tiled:
         tifffile.imwrite(path, _tiles(slices), tile=(_TILE, _TILE), **options)
     else:
-        tifffile.imwrite(
-            path, (image.read().reshape(options["shape"][len(shape) :]) for image in slices), **options
-        )
+        page_shape = options["shape"][len(shape) :]
+        tifffile.imwrite(path, (image.read().reshape(page_shape) for image in slices), **options)
 
 
 def geotiff_tags(place: Georeference) -> list[tuple[int, int, int, Any]]:
@@ -83,15 +79,8 @@ def geotiff_tags(place: Georeference) -> list[tuple[int, int, int, Any]]:
     with tifffile.TiffFile(io.BytesIO(tiny_geotiff(place))) as tiff:
         tags = [tag for tag in tiff.pages.first.tags if tag.code in GEO_TAGS]
         # tifffile takes text only if it is ASCII.
-        return [
-            (
-                tag.code,
-                int(tag.dtype),
-                tag.count,
-                tag.value.encode() if isinstance(tag.value, str) else tag.value,
-            )
-            for tag in tags
-        ]
+        values = [tag.value.encode() if isinstance(tag.value, str) else tag.value for tag in tags]
+    return [(tag.code, int(tag.dtype), tag.count, value) for tag, value in zip(tags, values, strict=True)]
 
 
 def _in_stored_order(stack: Stack) -> tuple[str, tuple[int, ...], list[ImageSource]]:

@@ -41,11 +41,7 @@ def write_geojson(path: Path, outlines: Outlines, classes: Classes, image: Image
         place = partial(_in_degrees, place, crs)
     elif crs and code not in (None, _WGS84):
         head["crs"] = {"type": "name", "properties": {"name": f"urn:ogc:def:crs:EPSG::{code}"}}
-    features = _features(outlines, classes, image, place)
-    if image.georeference is None:
-        colours = dict(zip(classes.names, class_colours(classes).tolist(), strict=True))
-        features = map(partial(_for_qupath, colours), features)
-    write_json(path, head, features=features)
+    write_json(path, head, features=_features(outlines, classes, image, place, is_geojson=True))
 
 
 def write_geopackage(path: Path, outlines: Outlines, classes: Classes, image: ImageSource) -> None:
@@ -55,16 +51,17 @@ def write_geopackage(path: Path, outlines: Outlines, classes: Classes, image: Im
     path.unlink(missing_ok=True)  # A worker that died may have left one, to which the layer would be added.
     try:
         with fiona.open(path, "w", "GPKG", schema, crs_wkt=wkt, layer="objects") as layer:
-            layer.writerecords(_features(outlines, classes, image, place, always_multi=True))
+            layer.writerecords(_features(outlines, classes, image, place, is_geojson=False))
     except (fiona.errors.FionaError, fiona._err.CPLE_BaseError, RuntimeError) as error:
         raise OSError("GDAL failed to write the GeoPackage; is the disk full?") from error
 
 
 def _features(
-    outlines: Outlines, classes: Classes, image: ImageSource, place: Placement, always_multi: bool = False
+    outlines: Outlines, classes: Classes, image: ImageSource, place: Placement, is_geojson: bool
 ) -> Iterator[dict[str, Any]]:
     sides, unit = spacing_of(image)
     pixel_on_map = abs(image.georeference.affine.determinant) if image.georeference else None
+    colours = class_colours(classes).tolist()
     for label, number, pixels, polygons in outlines.wholes():
         placed = [
             [place(np.concatenate([ring, ring[:1]])).tolist() for ring in outlines.simplified(polygon)]
@@ -72,24 +69,14 @@ def _features(
         ]
         area, map_area = pixels * math.prod(sides), pixel_on_map and pixels * pixel_on_map
         values = (classes.names[label], number or None, pixels, area, f"{unit}^2", map_area)
-        is_multi = always_multi or len(placed) > 1
-        yield {
-            "type": "Feature",
-            "properties": dict(zip(_FIELDS, values, strict=True)),
-            "geometry": {
-                "type": "MultiPolygon" if is_multi else "Polygon",
-                "coordinates": placed if is_multi else placed[0],
-            },
-        }
-
-
-def _for_qupath(colours: dict[str, list[int]], feature: dict[str, Any]) -> dict[str, Any]:
-    name = feature["properties"]["class"]
-    feature["properties"] |= {
-        "objectType": "annotation",
-        "classification": {"name": name, "color": colours[name]},
-    }
-    return feature
+        properties: dict[str, Any] = dict(zip(_FIELDS, values, strict=True))
+        if is_geojson and image.georeference is None:  # As QuPath reads a class.
+            classification = {"name": classes.names[label], "color": colours[label]}
+            properties |= {"objectType": "annotation", "classification": classification}
+        geometry = {"type": "MultiPolygon", "coordinates": placed}
+        if is_geojson and len(placed) == 1:
+            geometry = {"type": "Polygon", "coordinates": placed[0]}
+        yield {"type": "Feature", "properties": properties, "geometry": geometry}
 
 
 def _map_of(image: ImageSource) -> tuple[Placement, Any]:

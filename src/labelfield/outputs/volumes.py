@@ -15,7 +15,7 @@ from labelfield.images.spacing import Spacing
 
 _SLICE_CHUNK, _VOLUME_CHUNK = (1, 512, 512), (32, 128, 128)
 _BLOCK_SIDE = 1024  # A whole number of chunks.
-_AXIS_TYPES = {"C": 1, "T": 8}  # VIGRA's flags, which ilastik uses. Space is 2.
+_FLAGS = {"C": 1, "T": 8}  # VIGRA's types of axis, which ilastik uses. Space is 2.
 _MRC_GEOMETRY = (
     *("nxstart", "nystart", "nzstart", "origin", "ispg"),
     *("mx", "my", "mz", "cella", "cellb", "mapc", "mapr", "maps"),
@@ -75,16 +75,11 @@ def write_mrc(path: Path, stack: Stack, spacing: Spacing | None) -> None:
 
 def write_hdf5(path: Path, stack: Stack, spacing: Spacing | None) -> None:
     """One dataset, named and tagged as ilastik exports it."""
-    axes = stored_axes(stack)
+    axes = _stored_axes(stack)
     shape = stored_shape(stack, axes)
     sizes = dict(zip("XYZ", spacing.sizes[::-1], strict=False)) if spacing else {}
     tags = [
-        {
-            "key": a.lower(),
-            "typeFlags": _AXIS_TYPES.get(a, 2),
-            "resolution": sizes.get(a, 0),
-            "description": "",
-        }
+        {"key": a.lower(), "typeFlags": _FLAGS.get(a, 2), "resolution": sizes.get(a, 0), "description": ""}
         for a in axes
     ]
     with extra_module("h5py", "volumes", path).File(path, "w") as file:
@@ -99,7 +94,7 @@ def write_hdf5(path: Path, stack: Stack, spacing: Spacing | None) -> None:
             dataset[place] = values
 
 
-def stored_axes(stack: Stack) -> str:
+def _stored_axes(stack: Stack) -> str:
     """The image's own axes, and one for bands if the results need it."""
     axes = stack.stored_axes.replace("S", "C")
     return axes + "C" if stack.slices[0].bands > 1 and "C" not in axes else axes
@@ -128,7 +123,5 @@ def stored_blocks(stack: Stack, axes: str) -> Iterator[tuple[tuple[slice, ...], 
             spans = {letter: slice(at, at + 1) for letter, at in zip(frame_axes, position, strict=True)}
             spans |= dict(zip("ZYX", window.slices, strict=True))
             values = np.array(frame.read(window), ndmin=len(ours), copy=None).transpose(order)
-            yield (
-                tuple(spans.get(letter, slice(None)) for letter in axes),
-                values.reshape(values.shape[: len(axes)]),
-            )
+            where = tuple(spans.get(letter, slice(None)) for letter in axes)
+            yield where, values.reshape(values.shape[: len(axes)])

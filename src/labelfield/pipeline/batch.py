@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from labelfield.errors import InputError, option
 from labelfield.images.layout import parse_axes
@@ -18,17 +18,9 @@ from labelfield.outputs.digests import digest_of
 from labelfield.outputs.folder import Entry, OutputFolder
 from labelfield.outputs.request import Outputs
 from labelfield.outputs.summaries import class_list, ranking, unfamiliar, write_summaries
+from labelfield.pipeline import planning
 from labelfield.pipeline.image_outputs import ImageJob, ImageWriter
-from labelfield.pipeline.planning import (
-    Failure,
-    PathLike,
-    find_images,
-    fingerprint,
-    finished_entries,
-    plan_jobs,
-    possible_places,
-    refuse_overwriting,
-)
+from labelfield.pipeline.planning import Failure, PathLike
 from labelfield.pipeline.tiled import Tiling
 from labelfield.runtime.progress import track
 from labelfield.runtime.tasks import job_count, map_tasks
@@ -54,12 +46,6 @@ class BatchReport:
     """What was in the given folders and was not taken for an image, and why."""
 
 
-class _TooLarge(NamedTuple):
-    """An image with too many tiles to be one task."""
-
-    tile_count: int
-
-
 def label_files(
     model: Any,
     inputs: PathLike | Iterable[PathLike],
@@ -83,16 +69,16 @@ def label_files(
     check_score_count(model.score_count, len(score_folders))
     axes = parse_axes(axes) if axes else None
     spacing = None if pixel_size is None else Spacing.parse(pixel_size)
-    settings = digest_of(fingerprint(model), outputs, axes, spacing)
+    settings = digest_of(planning.fingerprint(model), outputs, axes, spacing)
     folder = OutputFolder(Path(output), class_list(model.classes, outputs))
-    images, passed_over = find_images(list(_several(inputs)), axes, folder)
-    jobs, failures = plan_jobs(images, score_folders, settings)
+    images, passed_over = planning.find_images(list(_several(inputs)), axes, folder)
+    jobs, failures = planning.plan_jobs(images, score_folders, settings)
     folder.protect([*images, *(path for job in jobs for path in job.scores)])
 
     writer = ImageWriter(model, outputs, axes, spacing, folder.staging)
-    earlier = finished_entries(folder, jobs) if resume else {}
+    earlier = planning.finished_entries(folder, jobs) if resume else {}
     waiting = [job for job in jobs if job not in earlier]
-    refuse_overwriting(folder, writer, waiting)
+    planning.refuse_overwriting(folder, writer, waiting)
     with folder.writing(resume):
         entries = earlier | _label(folder, writer, waiting, failures)
         done = {job.given: entries[job] for job in jobs if job in entries}
@@ -117,7 +103,7 @@ def _label(
 ) -> dict[ImageJob, Entry]:
     """Put the jobs' files in the folder, and add to `failures` those that have none."""
     summaries = writer.outputs.summaries()
-    places = {*summaries, *(place for job in jobs for place in possible_places(writer, job))}
+    places = {*summaries, *(place for job in jobs for place in writer.possible_places(job))}
     # Results of other classes must all be replaced together, since they share one class list.
     all_or_none, entries = bool(folder.of_other_classes(places)), {}
     with closing(_run(writer, jobs)) as results:
@@ -126,7 +112,7 @@ def _label(
                 entries[job] = result
                 if not all_or_none:
                     folder.commit([result])
-            # A cause that names no image, such as lost weights, would fail them all.
+            # A cause that names no image, such as lost weights, would fail every image alike.
             elif all_or_none or (failures and result.message == failures[-1].message):
                 raise InputError(result.message)
             else:
@@ -144,26 +130,26 @@ def _run(
     large = []
     results = map_tasks(partial(_attempt, writer, most_tiles), jobs, "Labelling images", portable=True)
     for result, job in zip(results, jobs, strict=True):
-        if isinstance(result, _TooLarge):
+        if result is None:
             large.append(job)
         else:
             yield job, result
     for job in track(large, "Labelling large images", len(large)) if large else ():
         result = _attempt(writer, math.inf, job)
-        assert not isinstance(result, _TooLarge)
+        assert result is not None
         yield job, result
 
 
-def _attempt(writer: ImageWriter, most_tiles: float, job: ImageJob) -> Entry | Failure | _TooLarge:
+def _attempt(writer: ImageWriter, most_tiles: float, job: ImageJob) -> Entry | Failure | None:
+    """None if the image has too many tiles to be one task."""
     try:
         prepared = writer.prepare(job)
         # A model of regions has done most of its work by now, and would do it again.
-        if (count := len(Tiling(prepared.labellers))) > most_tiles and not writer.model.labels_regions:
-            return _TooLarge(count)
+        if len(Tiling(prepared.labellers)) > most_tiles and not writer.model.labels_regions:
+            return None
         return writer.write(job, prepared)
     except InputError as error:
         return Failure(job.given, str(error))
     except MemoryError:
-        return Failure(
-            job.given, f"{job.image}: out of memory; lower {option('jobs')}, or save it as a tiled TIFF"
-        )
+        advice = f"lower {option('jobs')}, or save it as a tiled TIFF"
+        return Failure(job.given, f"{job.image}: out of memory; {advice}")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from labelfield.errors import InputError, option
+from labelfield.errors import InputError
 from labelfield.images.opening import open_stack
 from labelfield.images.spacing import SpacingLike
 from labelfield.models.labelling import Labeller, Model
@@ -32,7 +32,7 @@ def for_each_stack(
 
     `axes` and `spacing` are those of `open_stack`, and apply to each.
     """
-    is_batch = isinstance(images, list | tuple) or (axes is None and _is_pile(images, model.bands))
+    is_batch = isinstance(images, list | tuple) or (axes is None and _holds_several(images, model.bands))
     if not is_batch:
         images, scores = [images], [scores]
     elif isinstance(scores, str | os.PathLike) and Path(scores).is_file():
@@ -54,20 +54,11 @@ def for_each_stack(
 def for_each_image(
     task: Callable[[Labeller], Result], model: Model, images: Any, scores: Any, cache: bool = False
 ) -> Result | list[Result]:
-    """`task` of one image's labeller, or a list of the results for several images."""
-
-    def of_only(prepared: PreparedStack) -> Result:
-        if len(prepared.labellers) > 1:
-            raise InputError(
-                f"{prepared.stack.name}: expected one image, found a stack of {len(prepared.labellers)}; "
-                f"if they are channels, say so with {option('axes')}"
-            )
-        return task(prepared.labellers[0])
-
-    return for_each_stack(of_only, model, images, scores, cache)
+    """`task` of one image's labeller, or a list of the results for several. The model must refuse stacks."""
+    return for_each_stack(lambda prepared: task(prepared.labellers[0]), model, images, scores, cache)
 
 
-def _is_pile(images: Any, bands: int) -> bool:
+def _holds_several(images: Any, bands: int) -> bool:
     """Whether an array with no named axes holds several images, as `fit` would take it."""
     ndim = getattr(images, "ndim", 0)
     return ndim == 4 or (ndim == 3 and bands == 1 and images.shape[2] > _MOST_COLOUR_BANDS)

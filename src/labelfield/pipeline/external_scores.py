@@ -18,18 +18,11 @@ def scores_for_stack(scores: Any, stack: Stack, class_count: int | None) -> list
     """The scores of each external model, from an array, a file or a folder, or a list of these."""
     if _is_folder(scores):
         if (path := stack.slices[0].path) is None:
-            raise InputError(
-                f"{scores}: a folder of scores needs images that are files, to pair them by name"
-            )
+            raise InputError(f"{scores}: a folder's scores are paired by name, so the images must be files")
         scores = ScoreFolder(scores).find(stem_of(path))
     if isinstance(scores, list | tuple):
         return [found for one in scores for found in scores_for_stack(one, stack, class_count)]
     return [] if scores is None else [open_stack_scores(scores, stack, class_count)]
-
-
-def scores_for_image(scores: Any, image: ImageSource, class_count: int | None) -> tuple[ImageSource, ...]:
-    """The same for one image or volume, as one source for each external model."""
-    return tuple(found.frames[0] for found in scores_for_stack(scores, open_stack(image), class_count))
 
 
 def with_scores(dataset: Dataset, scores: Any, class_count: int | None) -> Dataset:
@@ -43,11 +36,12 @@ def with_scores(dataset: Dataset, scores: Any, class_count: int | None) -> Datas
         entries = [[folder.find(sample.stem) for folder in folders] for sample in samples]
     if len(entries) != len(samples):
         raise InputError(f"there are {len(samples)} images, but scores for {len(entries)}")
-    found = list(
-        map_tasks(
-            lambda at: scores_for_image(entries[at], samples[at].image, class_count), range(len(samples))
-        )
-    )
+
+    def opened(index: int) -> tuple[ImageSource, ...]:
+        stacks = scores_for_stack(entries[index], open_stack(samples[index].image), class_count)
+        return tuple(stack.frames[0] for stack in stacks)
+
+    found = list(map_tasks(opened, range(len(samples))))
     if len(set(map(len, found))) > 1:
         raise InputError("every image needs scores from the same number of models")
     scored = (replace(sample, external_scores=own) for sample, own in zip(samples, found, strict=True))

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from labelfield.outputs.digests import digest, digest_of
 from labelfield.outputs.folder import CHECKPOINT, Entry, Staging
 from labelfield.outputs.overlay import OverlaySource
 from labelfield.outputs.palette import MaskCoding, class_colours
-from labelfield.outputs.rasters import raster_suffix, write_raster
+from labelfield.outputs.rasters import RASTER_SUFFIXES, raster_suffix, write_raster
 from labelfield.outputs.request import Outputs
 from labelfield.pipeline.object_outputs import ObjectWriter
 from labelfield.pipeline.painting import PROBABILITIES, Painting, converted, paint
@@ -69,6 +70,14 @@ class ImageWriter:
         is_placed = stack.slices[0].georeference is not None
         return self.outputs.places(job.stem, *suffixes, is_placed, self.model.labels_regions)
 
+    def possible_places(self, job: ImageJob) -> set[str]:
+        """Wherever a job's files might go, which is known without opening the image."""
+        places: set[str] = set()
+        for suffix, is_placed in product(RASTER_SUFFIXES, (False, True)):
+            by_kind = self.outputs.places(job.stem, suffix, suffix, is_placed, self.model.labels_regions)
+            places.update(by_kind.values())
+        return places
+
     def prepare(self, job: ImageJob) -> PreparedStack:
         stack = self.open(job)
         scores = [open_stack_scores(path, stack, len(self.model.classes)) for path in job.scores]
@@ -106,11 +115,8 @@ class ImageWriter:
             with files.writing(kind) as path:
                 write_raster(path, stack, slices, *coding)
 
-        masks = (
-            converted(painting.labels, coding.values.take)
-            if self.outputs.original_values
-            else painting.labels
-        )
+        labels = painting.labels
+        masks = converted(labels, coding.values.take) if self.outputs.original_values else labels
         write("mask", masks.slices, coding.palette, coding.unlabelled)
         if painting.uncertainty is not None:
             write("uncertainty", painting.uncertainty.slices)
@@ -122,15 +128,10 @@ class ImageWriter:
         if "overlay" in files:
             to_rgb, colours = prepared.labellers[0].rgb, class_colours(self.model.classes)
             outlined = numbers.slices if numbers else [None] * len(stack.slices)
-            layers = zip(stack.slices, painting.labels.slices, outlined, strict=True)
-            write(
-                "overlay",
-                [OverlaySource(image, to_rgb, labels, colours, own) for image, labels, own in layers],
-            )
+            layers = zip(stack.slices, labels.slices, outlined, strict=True)
+            write("overlay", [OverlaySource(*layer, to_rgb, colours) for layer in layers])
 
     def _path_from_polygons(self, job: ImageJob) -> str:
-        folder, image = (
-            self.staging.parent.resolve() / "polygons",
-            job.image.parent.resolve() / job.image.name,
-        )
+        folder = self.staging.parent.resolve() / "polygons"
+        image = job.image.parent.resolve() / job.image.name
         return Path(os.path.relpath(image, folder) if image.drive == folder.drive else image).as_posix()

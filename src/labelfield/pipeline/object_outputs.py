@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from labelfield.images.source import ImageSource, Stack
-from labelfield.images.tiles import cut_tiles
 from labelfield.models.labelling import Model
 from labelfield.outputs.areas import area_rows
 from labelfield.outputs.canvas import Canvas
@@ -17,6 +16,7 @@ from labelfield.outputs.objects import Objects
 from labelfield.outputs.outlines import Outlines
 from labelfield.outputs.polygons import write_coco_part, write_labelme
 from labelfield.outputs.request import Outputs
+from labelfield.outputs.runs import bands_of_rows
 from labelfield.outputs.summaries import is_unfamiliar
 from labelfield.outputs.tables import Cell, open_csv, rows_of, write_rows
 from labelfield.outputs.vector_layers import write_geojson, write_geopackage
@@ -25,9 +25,6 @@ from labelfield.pipeline.painting import Painting, converted
 from labelfield.pipeline.stacks import PreparedStack
 
 AreaRow = dict[str, Cell]
-
-_BANDS = (1, 256, 2**14)
-"""The depth, height and width in which numbers are written."""
 
 
 @dataclass(frozen=True)
@@ -46,8 +43,8 @@ class ObjectWriter:
         rows = list(self._areas_of_slices()) if outputs.areas and by_slice else []
         if not (outputs.objects or outputs.polygons or (outputs.areas and not by_slice)):
             return rows, None
-        shape = (len(stack.slices) if outputs.objects else 0, *stack.slices[0].grid)
-        canvas, most = Canvas(scratch / "objects.npy", shape, np.uint32), 0
+        shape, most = (len(stack.slices), *stack.slices[0].grid), 0
+        canvas = Canvas(scratch / "numbered.npy", shape, np.uint32) if outputs.objects else None
         for frame in frames_of(self.prepared, self.painting, outputs):
             index, image, labels, _, objects = frame
             if outputs.areas and not by_slice:
@@ -55,12 +52,12 @@ class ObjectWriter:
                 rows += [row | place for row in self._areas(image, labels, objects)]
             if outputs.polygons:
                 self._write_polygons(Outlines(labels, objects, outputs.objects, outputs.simplify), image_path)
-            if outputs.objects:
+            if canvas:
                 self._add_to_table(frame)
-                for window, _ in cut_tiles(image.grid, _BANDS[-len(image.grid) :]):
+                for window in bands_of_rows(image.grid):
                     canvas.paste(index * stack.depth, window, objects.runs.read(window))
                 most = max(most, len(objects.sizes))
-        if not outputs.objects:
+        if not canvas:
             return rows, None
         numbers = Stack(canvas.slices(), stack.axes, stack.shape)
         return rows, converted(numbers, lambda values: values.astype(np.uint16)) if most < 2**16 else numbers
@@ -73,15 +70,9 @@ class ObjectWriter:
                 yield row | {"frame": index // stack.depth + 1, "slice": index + 1}
 
     def _areas(self, image: ImageSource, labels: ImageSource, objects: Objects) -> list[AreaRow]:
-        rows, reliability = (
-            area_rows(labels, objects, self.model.classes, spacing_of(image)),
-            self.model.reliability,
-        )
         # What was measured on held-out training labels says nothing of an image unlike them.
-        if reliability is not None and not is_unfamiliar(self.painting.novelty):
-            for row, bias, iou in zip(rows, reliability.area_bias, reliability.iou, strict=True):
-                row |= {"held_out_area_bias": float(bias), "held_out_iou": float(iou)}
-        return rows
+        reliability = None if is_unfamiliar(self.painting.novelty) else self.model.reliability
+        return area_rows(labels, objects, self.model.classes, spacing_of(image), reliability)
 
     def _add_to_table(self, frame: Frame) -> None:
         table, is_first = measure_frame(self.prepared, frame), frame.time == 0

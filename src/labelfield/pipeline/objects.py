@@ -49,9 +49,8 @@ def label_objects(
         for frame in frames_of(prepared, painting, outputs):
             numbers.reshape(-1, *frame.image.grid)[frame.time] = frame.objects.runs.read()
             tables.append(measure_frame(prepared, frame))
-    return MeasuredObjects(
-        numbers, {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-    )
+    joined = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    return MeasuredObjects(numbers, joined)
 
 
 def measure_labelling(
@@ -71,9 +70,8 @@ def frames_of(prepared: PreparedStack, painting: Painting, outputs: Outputs) -> 
     """Each time point with its objects, which are numbered through a volume however it was labelled."""
     images, rasters = prepared.stack.frames, (painting.numbers, painting.confidence)
     optional = (raster.frames if raster else [None] * len(images) for raster in rasters)
-    for time, (image, labels, numbers, confidence) in enumerate(
-        zip(images, painting.labels.frames, *optional, strict=True)
-    ):
+    frames = zip(images, painting.labels.frames, *optional, strict=True)
+    for time, (image, labels, numbers, confidence) in enumerate(frames):
         if numbers and len(prepared.labellers) > len(images):
             numbers = Converted(numbers, joined_through_slices(numbers).take)
         objects = objects_in(prepared.labellers[0], image, labels, numbers, outputs)

@@ -18,7 +18,6 @@ from labelfield.models.labelling import Model
 from labelfield.outputs.digests import digest_of
 from labelfield.outputs.folder import Entry, OutputFolder
 from labelfield.outputs.names import distinct_stems
-from labelfield.outputs.rasters import RASTER_SUFFIXES
 from labelfield.pipeline.image_outputs import ImageJob, ImageWriter
 from labelfield.runtime.progress import notices
 from labelfield.runtime.records import flatten
@@ -60,16 +59,11 @@ def plan_jobs(
     images: Sequence[Path], score_folders: Sequence[ScoreFolder], settings: str
 ) -> tuple[list[ImageJob], list[Failure]]:
     """`settings` is a digest of the model and the options."""
-    stems, jobs, failures = distinct_stems(images), [], []
-    if renamed := [
-        (image, stem) for image, stem in zip(images, stems, strict=True) if stem != stem_of(image)
-    ]:
-        notices.warning(
-            "%d images share their names, so their outputs get longer ones: %s gives %s",
-            len(renamed),
-            *renamed[0],
-        )
-    for image, stem in zip(images, stems, strict=True):
+    stems, jobs, failures = dict(zip(images, distinct_stems(images), strict=True)), [], []
+    if renamed := [(image, stem) for image, stem in stems.items() if stem != stem_of(image)]:
+        message = "%d images share their names, so their outputs get longer ones: %s gives %s"
+        notices.warning(message, len(renamed), *renamed[0])
+    for image, stem in stems.items():
         try:
             if len(os.fsencode(stem)) > _LONGEST_STEM:
                 raise InputError(f"{image}: its outputs' names would be too long; shorten it")
@@ -96,17 +90,8 @@ def finished_entries(folder: OutputFolder, jobs: Sequence[ImageJob]) -> dict[Ima
     return {job: entry for job, entry in zip(jobs, map_tasks(finished, jobs), strict=True) if entry}
 
 
-def possible_places(writer: ImageWriter, job: ImageJob) -> set[str]:
-    """Wherever a job's files might go, which is known without opening the image."""
-    places = (
-        writer.outputs.places(job.stem, suffix, suffix, is_placed, writer.model.labels_regions)
-        for suffix in RASTER_SUFFIXES
-        for is_placed in (False, True)
-    )
-    return {place for kinds in places for place in kinds.values()}
-
-
 def refuse_overwriting(folder: OutputFolder, writer: ImageWriter, jobs: Sequence[ImageJob]) -> None:
+    """Raise `InputError` if any of the jobs' files would replace one that must be kept."""
     if not folder.path.is_dir():
         return
     found = [*filter(None, map_tasks(partial(_obstacle, folder, writer), jobs))]
@@ -118,7 +103,7 @@ def refuse_overwriting(folder: OutputFolder, writer: ImageWriter, jobs: Sequence
 def _obstacle(folder: OutputFolder, writer: ImageWriter, job: ImageJob) -> str | None:
     """The image is opened only if one of its possible places seems to be taken."""
     image = str(job.image.resolve())
-    if not any(folder.obstacle(place, image) for place in possible_places(writer, job)):
+    if not any(folder.obstacle(place, image) for place in writer.possible_places(job)):
         return None
     try:
         places, content = writer.places(job, writer.open(job)).values(), job.content()

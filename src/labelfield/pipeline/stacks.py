@@ -35,9 +35,7 @@ def prepare_stack(
     samples = [Sample(stem, image, external_scores=tuple(own)) for image, *own in zip(*sources, strict=True)]
     # The ends of a stack are often too dark to show its intensity scale.
     middle = model.prepare(samples[len(samples) // 2], cache)
-    if len(samples) == 1:
-        return PreparedStack(stack, (middle,))
-    return PreparedStack(stack, tuple(map(middle.on, samples)))
+    return PreparedStack(stack, (middle,) if len(samples) == 1 else tuple(map(middle.on, samples)))
 
 
 def label_stack(prepared: PreparedStack, probabilities: bool = False) -> Labelling:

@@ -6,13 +6,13 @@ the smaller. So a few pixels on which two tiles disagree merge nothing.
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Tile, Window
 from labelfield.outputs.runs import Runs
-from labelfield.pipeline.checkpoints import State, restored, stored
 
 
 def overlaps(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -49,17 +49,12 @@ class Stitcher:
         """For each number that `add` gave, the number of its whole object. 0 stays 0."""
         return _components(np.hstack(self._links), self._count)
 
-    def state(self) -> State:
-        return {"count": np.array(self._count), "links": np.hstack(self._links)} | stored(
-            "cuts", self._waiting
-        )
+    def state(self) -> tuple[Any, ...]:
+        return self._count, np.hstack(self._links), [*self._waiting.items()]
 
-    def restore(self, state: State) -> None:
-        self._count, self._links = int(state["count"]), [state["links"]]
-        cuts = restored("cuts", state, len(Runs._fields))
-        self._waiting = {
-            face: Runs(tuple(grid.tolist()), starts, values) for face, (grid, starts, values) in cuts
-        }
+    def restore(self, count: int, links: np.ndarray, waiting: Sequence[Any]) -> None:
+        self._count, self._links = count, [links]
+        self._waiting = {Window(*face): Runs(*runs) for face, runs in waiting}
 
     def _around(self, tile: Tile, numbers: np.ndarray, axis: int, cut: int) -> tuple[Window, Runs]:
         """One face of a tile's core, and the numbers in the margins on both sides of it."""

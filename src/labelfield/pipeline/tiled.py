@@ -16,7 +16,6 @@ import numpy as np
 from labelfield.classes import UNLABELLED
 from labelfield.images.tiles import Tile, Window, cut_tiles
 from labelfield.models.labelling import Labeller, Labelling
-from labelfield.pipeline.checkpoints import State, restored, stored
 from labelfield.pipeline.stitching import Stitcher
 from labelfield.runtime.tasks import map_tasks
 
@@ -25,17 +24,12 @@ _MOST_FADED_VALUES = 2**26
 _MOST_WAITING_VALUES = 2**27
 """The fade across the first axis waits for the next layer of tiles. It is narrowed to hold no more."""
 
-
-class Part(NamedTuple):
-    """The labelling of one window of one image. `Tiling.joined` tells which objects go on in others."""
-
-    image_index: int
-    window: Window
-    labelling: Labelling
+Part = tuple[int, Window, Labelling]
+"""The index of an image, a window of it, and that window's labelling."""
 
 
 class _Band(NamedTuple):
-    """A stretch of one axis, how many tiles have a say in it, and this tile's weights."""
+    """A stretch of one axis, how many tiles are blended there, and this tile's weights."""
 
     start: int
     stop: int
@@ -44,7 +38,7 @@ class _Band(NamedTuple):
 
 
 class _Fade(NamedTuple):
-    """The sum of what some tiles say of one window. Each pixel's object comes from one of them alone."""
+    """The weighted sum of some tiles' labellings of one window. A pixel's object comes from one tile."""
 
     tile_count: Any = 0
     probabilities: Any = 0
@@ -52,9 +46,8 @@ class _Fade(NamedTuple):
 
     def plus(self, part: Labelling, weights: np.ndarray) -> "_Fade":
         probabilities = self.probabilities + part.probabilities * weights[..., None]
-        return _Fade(
-            self.tile_count + 1, probabilities, 0 if part.objects is None else self.objects + part.objects
-        )
+        objects = 0 if part.objects is None else self.objects + part.objects
+        return _Fade(self.tile_count + 1, probabilities, objects)
 
     def labelling(self, last: Labelling) -> Labelling:
         labels = self.probabilities.argmax(axis=-1).astype(np.uint8)
@@ -68,10 +61,8 @@ class Tiling:
     def __init__(self, labellers: Sequence[Labeller], probabilities: bool = False) -> None:
         first = labellers[0]
         self._labellers, self._grid = labellers, first.sample.image.grid
-        sides, margins = (
-            np.broadcast_to(length, len(self._grid)).tolist()
-            for length in (first.tile_side, first.tile_margin)
-        )
+        sides = np.broadcast_to(first.tile_side, len(self._grid)).tolist()
+        margins = np.broadcast_to(first.tile_margin, len(self._grid)).tolist()
         self._tiles = list(product(range(len(labellers)), cut_tiles(self._grid, sides, margins)))
         self._reaches = _fade_reaches(self._grid, sides, margins, len(first.classes))
         self._stitcher = Stitcher(self._grid, margins)
@@ -94,19 +85,16 @@ class Tiling:
                 measured = np.count_nonzero(labelling.labels[tile.core_in_window] != UNLABELLED)
                 self._novelty_sums += (labelling.novelty * measured, measured)
             self._done += 1
-            yield [Part(index, window, part) for window, part in self._parts(tile, labelling)]
+            yield [(index, window, part) for window, part in self._parts(tile, labelling)]
 
-    def state(self) -> State:
+    def state(self) -> tuple[Any, ...]:
         """Between two tiles: all that `restore` needs to go on from there."""
-        own = {"tiles done": np.array(self._done), "novelty sums": self._novelty_sums}
-        return own | stored("fades", self._waiting) | self._stitcher.state()
+        return self._done, self._novelty_sums, [*self._waiting.items()], self._stitcher.state()
 
-    def restore(self, state: State) -> None:
-        self._done, self._novelty_sums = int(state["tiles done"]), state["novelty sums"]
-        self._waiting = {
-            window: _Fade(*fade) for window, fade in restored("fades", state, len(_Fade._fields))
-        }
-        self._stitcher.restore(state)
+    def restore(self, state: tuple[Any, ...]) -> None:
+        self._done, self._novelty_sums, waiting, stitched = state
+        self._waiting = {Window(*window): _Fade(*fade) for window, fade in waiting}
+        self._stitcher.restore(*stitched)
 
     def novelty(self) -> float | None:
         """Once all the parts have come: the tiles' mean novelty, weighted by their measured pixels."""
@@ -118,7 +106,7 @@ class Tiling:
         return self._stitcher.joined()
 
     def _parts(self, tile: Tile, labelling: Labelling) -> Iterator[tuple[Window, Labelling]]:
-        """The parts that this tile is the last to have a say in."""
+        """The parts that are finished once this tile is added."""
         if labelling.objects is not None:
             own, core = np.zeros(tile.window.shape, np.uint32), tile.core_in_window
             own[core] = self._stitcher.add(tile, labelling.objects)[core]
@@ -146,19 +134,22 @@ def label_images(labellers: Sequence[Labeller], probabilities: bool = False) -> 
     """The labellings of images of one size, in memory, along a new first axis."""
     first, tiling = labellers[0], Tiling(labellers, probabilities)
     if len(tiling) == 1:
-        [only] = tiling
-        return replace(only.labelling.at(np.newaxis), novelty=tiling.novelty())
-    whole = Labelling.blank((len(labellers), *first.sample.image.grid), len(first.classes), probabilities)
-    objects = np.zeros(whole.labels.shape, np.uint32) if first.finds_objects else None
+        [(_, _, only)] = tiling
+        return replace(only.at(np.newaxis), novelty=tiling.novelty())
+    whole = _blank(first, (len(labellers), *first.sample.image.grid), probabilities)
     for index, window, part in tiling:
         whole.labels[index][window.slices] = part.labels
         if whole.probabilities is not None:
             whole.probabilities[index][window.slices] = part.probabilities
-        if objects is not None:
-            objects[index][window.slices] = part.objects
-    return replace(
-        whole, objects=None if objects is None else tiling.joined()[objects], novelty=tiling.novelty()
-    )
+        if whole.objects is not None:
+            whole.objects[index][window.slices] = part.objects
+    objects = None if whole.objects is None else tiling.joined()[whole.objects]
+    return replace(whole, objects=objects, novelty=tiling.novelty())
+
+
+def _blank(labeller: Labeller, shape: tuple[int, ...], probabilities: bool) -> Labelling:
+    blank = Labelling.blank(shape, len(labeller.classes), probabilities)
+    return replace(blank, objects=np.zeros(shape, np.int32)) if labeller.finds_objects else blank
 
 
 def _label_tile(labellers: Sequence[Labeller], probabilities: bool, item: tuple[int, Tile]) -> Labelling:
@@ -168,10 +159,7 @@ def _label_tile(labellers: Sequence[Labeller], probabilities: bool, item: tuple[
     if source.may_have_gaps:
         missing = source.missing(source.read(window), window)
         if missing is not None and missing.all():
-            blank = Labelling.blank(window.shape, len(labeller.classes), probabilities)
-            return replace(
-                blank, objects=np.zeros(window.shape, np.int32) if labeller.finds_objects else None
-            )
+            return _blank(labeller, window.shape, probabilities)
     return labeller.label(window, probabilities)
 
 

@@ -28,10 +28,7 @@ def watching(watcher: Watcher | None) -> Iterator[None]:
 
 def track(items: Iterable[Item], stage: str, total: int) -> Iterator[Item]:
     """Yield `items`, reporting each as a step of `stage`."""
-    watcher = _watcher.get()
-    if watcher is None:
-        yield from items
-        return
+    watcher = _watcher.get() or (lambda *_: None)
     watcher(stage, 0, total)
     for done, item in enumerate(items, 1):
         yield item
