@@ -1,7 +1,7 @@
 """Labelling the test images as another day at the microscope, or another flight, would give them.
 
 Each method learns from the full masks. A loss is the drop in mean IoU from the unchanged images.
-The method "labelfield --pixel-size 1um" also labels them binned by two.
+A model that knows its pixel size, as "labelfield --pixel-size 1um" does, also labels them binned by two.
 """
 
 import csv
@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage, stats
 
+import labelfield
 from benchmarks.harness.comparison import Comparison, Figures
 from benchmarks.harness.method import Method
 from benchmarks.harness.product import Product
@@ -66,16 +67,16 @@ def measure(ranking: bool, method: Method) -> Figures:
         mious[change] = pixel_scores(map(np.rot90, truths) if change == "turned" else truths, found)["mIoU"]
     losses = [mious["same"] - miou for change, miou in mious.items() if change != "same"]
     figures = mious | {"mean loss": np.mean(losses), "worst loss": max(losses)}
-    if isinstance(method, Product) and "--pixel-size" in method.options:
-        figures["binned"] = _binned(method, images, truths)
+    if isinstance(method, Product) and (spacing := labelfield.load(method.model).model_.spacing):
+        figures["binned"] = _binned(method, images, truths, f"{2 * spacing.sizes[-1]}{spacing.unit}")
     return figures | (_ranking(method, images, truths) if ranking and isinstance(method, Product) else {})
 
 
-def _binned(method: Product, images: list[Path], truths: list[np.ndarray]) -> float:
-    """The mean IoU on images binned by two, for a model that was trained with `--pixel-size 1um`."""
+def _binned(method: Product, images: list[Path], truths: list[np.ndarray], pixel_size: str) -> float:
+    """The mean IoU on images binned by two, whose pixels then have this size."""
     folder = scratch_folder()
     small = [write_changed(image, _halved, folder) for image in images]
-    found = read_predictions(method.predict(small, "--pixel-size", "2um"), small, method.data.classes)
+    found = read_predictions(method.predict(small, "--pixel-size", pixel_size), small, method.data.classes)
     return pixel_scores((truth[1::2, 1::2] for truth in truths), found)["mIoU"]
 
 
