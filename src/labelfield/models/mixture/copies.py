@@ -6,6 +6,7 @@ A mirror turns a left lung into a right one, and where brightness is the signal,
 import math
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -25,28 +26,28 @@ _HARM = 0.025
 
 
 def with_copies(data: TrainingSet, changes: tuple[Change, ...], rng: np.random.Generator) -> TrainingSet:
-    """Many small copies, rather than one of each patch, so that a few images show many variations."""
+    """Many small copies, rather than one of each patch, so that a few images show many variations.
+
+    Where colour tells the classes apart, each also gets a field of its own. Otherwise one that was seen only
+    in small patches would be known by its contrast, and lost in a wide one.
+    """
     if not changes:
         return data
     areas = sum(math.prod(patch.tile.window.shape) for patch in data.statistics.patches)
     side = round((_COPY_SUPERPIXELS * areas / data.costs.sum()) ** 0.5)
     budget = min(_ALL_SUPERPIXELS, _MOST_PER_ORIGINAL * data.costs.sum())
     count = math.ceil(budget / min(data.costs.mean(), _COPY_SUPERPIXELS))
-    masses = np.cumsum(data.statistics.counts @ data.reader.class_weights)
+    counts = data.statistics.counts
+    masses = np.cumsum(counts @ data.reader.class_weights)
     numbers = np.searchsorted(masses, (np.arange(count) + rng.random()) * masses[-1] / count)
-    wanted: list[tuple[int, Variation, int | None]] = [
-        (number, Variation.draw(changes, rng), None) for number in numbers
+    fields = np.flatnonzero(counts.any(axis=0) & ("exposure" in changes and _colour_tells_classes(data)))
+    wanted: list[tuple[Variation, Any]] = [(Variation.draw(changes, rng), None) for _ in numbers] + [
+        (Variation(), one) for one in fields
     ]
-    # Otherwise a class that was seen only in small patches is known by its contrast, and lost in a wide one.
-    if "exposure" in changes and _colour_tells_classes(data):
-        counts = data.statistics.counts
-        wanted += [
-            (counts[:, label].argmax(), Variation(), label) for label in np.flatnonzero(counts.any(axis=0))
-        ]
-    jobs = data.jobs(0, np.array([number for number, *_ in wanted]), rng)
+    jobs = data.jobs(0, np.append(numbers, counts[:, fields].argmax(axis=0)), rng)
     copies = (
         job._replace(budget=_ROWS / len(jobs), copy=Copy(side, variation, int(rng.integers(2**32)), only))
-        for job, (_, variation, only) in zip(jobs, wanted, strict=True)
+        for job, (variation, only) in zip(jobs, wanted, strict=True)
     )
     return replace(data, changes=changes, copies=tuple(copies))
 

@@ -13,17 +13,21 @@ from labelfield.runtime.records import stored_as
 from labelfield.runtime.tasks import map_tasks
 
 _PATCHES, _COPIES, _KNOWN, _ASKED = 24, 16, 640, 256
-_HEADROOM = 1.15
+_HEADROOM = 1.1
 """An image is unfamiliar if it lies this many times as far as any held-out training patch."""
+_FLAT = 0.1
+"""A field is empty if its blurred brightness deviates by less than this share of the training images'."""
 
 
 @stored_as("novelty")
 @dataclass(frozen=True)
 class Novelty:
     known: np.ndarray
-    """(n, D) float16: the standardised descriptors of some training superpixels."""
+    """(n, D) float16: the standardised appearance of some training superpixels."""
     mean: np.ndarray
     scale: np.ndarray
+    token_width: int
+    """How many of the first columns are tokens, which come at their own scale."""
     limit: float
     """The mean distance beyond which an image is unfamiliar."""
 
@@ -31,11 +35,13 @@ class Novelty:
     def fit(cls, data: TrainingSet, rng: np.random.Generator) -> "Novelty":
         originals = data.jobs(0, np.array(spread(list(range(len(data.costs))), _PATCHES)), rng)
         jobs = [*originals, *spread(list(data.copies), _COPIES)]
-        parts, folds = zip(*map_tasks(partial(_read, data.reader), jobs, portable=True), strict=True)
+        parts, folds, (token_width, *_) = zip(
+            *map_tasks(partial(_read, data.reader), jobs, portable=True), strict=True
+        )
         rows = np.concatenate(parts)
         mean, deviation = rows.mean(axis=0), rows.std(axis=0)
         scale = 1 / np.maximum(deviation, max(0.05 * float(np.median(deviation)), 1e-3))
-        scale[: data.reader.extractor.prescaled] = 1
+        scale[:token_width] = 1
         chosen = rng.permutation(len(rows))[:_KNOWN]
         known, known_folds = (rows[chosen] - mean) * scale, np.concatenate(folds)[chosen]
         distances = [
@@ -43,27 +49,32 @@ class Novelty:
             for part, own_folds in zip(parts[: len(originals)], folds, strict=False)
             if len(part)
         ]
-        return cls(known.astype(np.float16), mean, scale, _HEADROOM * max(*distances, 1e-3))
+        return cls(known.astype(np.float16), mean, scale, token_width, _HEADROOM * max(*distances, 1e-3))
 
     def apply(self, graph: SuperpixelGraph, missing: np.ndarray | None) -> float | None:
         """Over 1 for an unfamiliar window; None for one that holds no measurement."""
         rows = (_appearance(graph, _some_nodes(graph, missing)) - self.mean) * self.scale
-        distances = _distances(rows, self.known.astype(np.float32))
+        # Tokens depend on the whole view, so those of an empty field are like no others.
+        is_empty = graph.maps is not None and graph.maps.filters.colours[2][..., 0].std() < _FLAT
+        first = self.token_width * is_empty
+        distances = _distances(rows[:, first:], self.known[:, first:].astype(np.float32))
         return float(distances.min(axis=1).mean() / self.limit) if len(rows) else None
 
 
-def _read(reader: PatchReader, job: PatchJob) -> tuple[np.ndarray, np.ndarray]:
+def _read(reader: PatchReader, job: PatchJob) -> tuple[np.ndarray, np.ndarray, int]:
+    """The appearance and the fold of some superpixels, and how many of the columns are tokens."""
     found = reader.read(job)
     nodes = _some_nodes(found.graph, found.missing)
-    return _appearance(found.graph, nodes), found.folds[nodes]
+    deepest = found.graph.maps.tokens[-1:] if found.graph.maps else []
+    return _appearance(found.graph, nodes), found.folds[nodes], sum(layer.shape[2] for layer in deepest)
 
 
 def _appearance(graph: SuperpixelGraph, nodes: np.ndarray) -> np.ndarray:
-    """Tokens and the finest filters. Coarser ones would make an empty field strange."""
+    """The deepest tokens and the finest filters. Shallower tokens vary as much within an image as between."""
     if graph.maps is None:
         return graph.descriptors[nodes]
     filters = graph.maps.filters
-    maps = [*graph.maps.tokens, filters.colours[1], filters.textures[0]]
+    maps = [*graph.maps.tokens[-1:], filters.colours[1], filters.textures[0]]
     return sample(maps, graph.superpixels.centres[nodes])
 
 
