@@ -40,6 +40,10 @@ def files(tmp_path_factory):
     write_scores(root / "scores", SEEDS)
     export_dataset(as_dataset(IMAGES, BOXES, kind="boxes"), root / "boxed")
     shutil.copytree(root / "boxed/images", root / "snaps")
+    for seed, image, mask in zip(SEEDS, IMAGES, MASKS, strict=True):
+        numbers = ndimage.label(mask == 1)[0].astype(np.uint16)
+        write(root, {f"nuclei/{seed}.png": image, f"nuclei/{seed}_cp_masks.png": numbers})
+    shutil.copytree(root / "boxed/images", root / "plate")
     own_backbone(root / "backbone.onnx")
     Segmenter(features="filters").fit(root / "data").save(root / "model.lf")
     write(root, {f"photos/{seed}.png": scene(seed)[0] for seed in SEEDS} | {"extra.tif": IMAGES[0]})
@@ -69,7 +73,8 @@ def network(image):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_samples_run(page, files, pretrained, cli, tmp_path):
+def test_samples_run(page, files, pretrained, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("labelfield.models.objects.training.STEPS", (10, 30))
     shutil.copytree(files, tmp_path, dirs_exist_ok=True)
     names = {"images": IMAGES, "masks": MASKS, "boxes": BOXES, "image": IMAGES[0], "network": network}
     for language, text in blocks(page):

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from labelfield.annotations.dataset import Dataset
 from labelfield.errors import InputError, option
 from labelfield.estimators.base import Estimator
 from labelfield.estimators.presets import INFERENCE, OBJECTIVES, PRESETS
@@ -20,6 +21,7 @@ from labelfield.models.mixture.features.grid import GridSettings
 from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.training import fit_mixture
 from labelfield.models.mixture.volume.training import fit_volumes
+from labelfield.models.objects.training import fit_objects
 from labelfield.pipeline.each_image import for_each_stack
 from labelfield.pipeline.evaluation import Evaluation, evaluate_pixels
 from labelfield.pipeline.external_scores import with_scores
@@ -77,6 +79,8 @@ class Segmenter(Estimator):
             dataset = as_dataset(images, masks, classes=classes, **options)
             dataset = with_scores(dataset, scores, len(dataset.classes))
             fit = fit_volumes if len(dataset.samples[0].image.grid) == 3 else fit_mixture
+            if dataset.kind == "objects" and self.decoder and self.preset is None:
+                fit = partial(fit_objects, quick=self.fast or not self.validate)
             self.model_ = fit(dataset, settings, np.random.default_rng(self.seed))
         return self
 
@@ -149,6 +153,8 @@ class Segmenter(Estimator):
         """Accuracy, IoU and confusion on labelled images, given as for `fit`. Classes match by name."""
         from labelfield.annotations.loading import as_dataset
 
+        if self.model_.finds_objects and not isinstance(images, Dataset):
+            options["kind"] = options.get("kind") or "objects"
         with workers():
             dataset = as_dataset(images, masks, classes=self.model_.classes, **options)
             return evaluate_pixels(self.model_, with_scores(dataset, scores, len(self.classes_)))

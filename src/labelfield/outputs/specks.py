@@ -29,10 +29,11 @@ def min_object_sizes(masks: Iterable[np.ndarray], class_count: int) -> tuple[int
     labels, sizes = np.hstack(pieces)
     is_dense = sizes[labels != UNLABELLED].sum() > sizes.sum() / 2
     most = (_WIDEST_SPECK if is_dense else _WIDEST_SPECK_FROM_STROKES) ** ndim
-    return tuple(min(_min_size(sizes[labels == label]), most) for label in range(class_count))
+    return tuple(min(min_size(sizes[labels == label]), most) for label in range(class_count))
 
 
-def _min_size(sizes: np.ndarray) -> int:
+def min_size(sizes: np.ndarray) -> int:
+    """The fewest pixels that make an object, given the sizes of the labelled ones."""
     is_slip = sizes < _SLIP_PIXELS
     if sizes[is_slip].sum() >= _SLIP_SHARE * sizes.sum():
         return 1

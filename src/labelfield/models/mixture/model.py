@@ -25,6 +25,7 @@ from labelfield.models.mixture.strokes.paint import Strokes, honour, log_prior_o
 from labelfield.models.mixture.unary.model import UnaryModel, pool_scores
 from labelfield.models.mixture.volume.keys import Depth
 from labelfield.models.mixture.volume.labeller import VolumeLabeller
+from labelfield.models.objects.decoder import ObjectDecoder
 from labelfield.models.rescaling import RescalingLabeller, rescaled
 from labelfield.runtime.records import stored_as
 
@@ -69,6 +70,11 @@ class MixtureModel:
         return self.estimate.reliability if self.estimate else None
 
     @property
+    def finds_objects(self) -> bool:
+        """Whether it learned to tell touching objects apart."""
+        return isinstance(self.decoder, ObjectDecoder)
+
+    @property
     def bands(self) -> int:
         return len(self.scaling.low)
 
@@ -88,6 +94,7 @@ class MixtureModel:
                 model=self,
                 scaling=scaling,
                 min_object_sizes=self.min_object_sizes,
+                finds_objects=self.finds_objects,
                 cache=cache,
                 prior=prior if prior is None or working is sample else Resampled(prior, working.image.grid),
             )

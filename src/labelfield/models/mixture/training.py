@@ -50,14 +50,16 @@ def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
 def fit_images(dataset: Dataset, settings: MixtureSettings, rng: np.random.Generator) -> Fitted:
     dataset, spacing = at_one_scale(dataset)
     statistics = count_labels_by_tile(dataset, _FIRST_TILE_SIDE)
-    if np.count_nonzero(areas := statistics.counts.sum(axis=0)) < 2:
+    # Objects may fill their images, as grains do.
+    if np.count_nonzero(areas := statistics.counts.sum(axis=0)) < 2 and dataset.kind != "objects":
         raise InputError(
             f"only the class {dataset.classes.names[areas.argmax()]!r} is labelled; label at least two"
         )
     images = [sample.image for sample in dataset.samples]
     scaling = Scaling.fit(images, settings.rgb_bands, statistics.labelled_pixels())
     has_scores = bool(dataset.samples[0].external_scores)
-    if statistics.is_scribbled and isinstance(settings.extractor, GridSettings) and not has_scores:
+    are_strokes = statistics.is_scribbled and dataset.kind != "objects"
+    if are_strokes and isinstance(settings.extractor, GridSettings) and not has_scores:
         fitted = Fitted(*fit_from_strokes(dataset, statistics, scaling, settings, rng))
     else:
         fitted = _fit_stages(dataset, statistics, scaling, settings, rng)

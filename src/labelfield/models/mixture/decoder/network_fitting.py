@@ -105,12 +105,13 @@ def read_images(
     """A bounded number of patches, and the augmented copies, at this zoom; then each one's map of folds."""
     numbers = cover_classes(data.statistics.counts, data.costs, _MOST_SUPERPIXELS, rng)
     jobs = [*data.jobs(0, numbers, rng), *data.copies]
-    found = map_tasks(partial(_read_image, data.reader, zoom), jobs, "Reading for the decoder", portable=True)
+    found = map_tasks(partial(read_image, data.reader, zoom), jobs, "Reading for the decoder", portable=True)
     images, folds = zip(*found, strict=True)
     return images, folds
 
 
-def _read_image(reader: PatchReader, zoom: float, job: PatchJob) -> tuple[TrainingImage, np.ndarray]:
+def read_image(reader: PatchReader, zoom: float, job: PatchJob) -> tuple[TrainingImage, np.ndarray]:
+    """A patch at this zoom, and its map of folds."""
     found = reader.read_pixels(job)
     maps = reader.extractor.dense_maps(found.pixels, found.scaling, cache=True)
     assert maps is not None

@@ -1,0 +1,75 @@
+"""The decoder that gives objects as well as classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labelfield.inference.softmax import softmax
+from labelfield.models.labelling import Labelling
+from labelfield.models.mixture.decoder.base import DecoderInput
+from labelfield.models.mixture.decoder.network import PixelNetwork
+from labelfield.models.objects.grouping import Grouping
+from labelfield.regions.pooling import pool
+from labelfield.runtime.records import stored_as
+
+_LEAD = np.float32(1e-3)
+"""How far a class that grouping chose is put ahead of the one that the pixel alone would have."""
+
+
+@stored_as("object_decoder")
+@dataclass(frozen=True)
+class ObjectDecoder:
+    network: PixelNetwork
+    """Its outputs are a score for each class, and then the flow down and across."""
+    countable: np.ndarray
+    """(L,) bool: the classes whose pixels belong to objects."""
+    min_sizes: tuple[int, ...]
+    """For each class, the fewest pixels that make an object."""
+    grouping: Grouping
+    foreground_weight: float = 0
+    """That of the CRF's log marginals, added to the network's scores, in finding the objects' pixels."""
+    class_weight: float = 0.5
+    """The same in choosing among the classes with objects, and among those without."""
+    floor: float = 1e-2
+    """Added to the marginals before their log is taken."""
+
+    reads_tokens = True
+
+    @property
+    def margin(self) -> int:
+        """How many pixels around a tile the network needs, to see as it did in training."""
+        return round(48 / self.network.zoom)
+
+    def apply(self, given: DecoderInput, probabilities: bool) -> Labelling:
+        assert given.maps is not None
+        outputs = self.network(given.maps.pixels, given.maps.tokens)
+        found = softmax(
+            outputs[..., :-2] + self._log_prior(given.marginals).take(given.superpixels.numbers, axis=0)
+        )
+        foreground = found @ self.countable.astype(np.float32) > 0.5
+        objects = self.grouping(outputs[..., -2:], foreground, self.network.zoom)
+        labels = self._labels(found, objects)
+        return Labelling(labels, _agreeing(found, labels) if probabilities else None, objects)
+
+    def _log_prior(self, marginals: np.ndarray) -> np.ndarray:
+        """(N, L): what the superpixels' marginals add to the network's scores."""
+        floored, is_alike = marginals + self.floor, self.countable[:, None] == self.countable
+        within = (floored / (floored @ is_alike)) ** self.class_weight
+        between = self.foreground_weight * np.log(floored @ is_alike)
+        return (between + np.log(within / (within @ is_alike))).astype(np.float32)
+
+    def _labels(self, probabilities: np.ndarray, objects: np.ndarray) -> np.ndarray:
+        """One class for all of each object, and a class without objects for every other pixel."""
+        of_objects = (pool(probabilities, objects, int(objects.max()) + 1) * self.countable).argmax(axis=1)
+        between = (probabilities * ~self.countable).argmax(axis=2)
+        return np.where(objects > 0, of_objects[objects], between).astype(np.uint8)
+
+
+def _agreeing(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Make each pixel's label its likeliest class, in place. Where it was not, the pixel is left in doubt."""
+    likeliest = probabilities.argmax(axis=2)
+    at = np.nonzero(likeliest != labels)
+    rows, own = probabilities[at], (np.arange(len(at[0])), labels[at])
+    rows[own] = rows.max(axis=1) + _LEAD
+    probabilities[at] = rows / rows.sum(axis=1, keepdims=True)
+    return probabilities
