@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelfield.annotations.dataset import Dataset, Sample
+from labelfield.annotations.dataset import Dataset, Sample, blocks_of
 from labelfield.annotations.diagnostics import Diagnostics
-from labelfield.annotations.masks.scan import blocks_of
 from labelfield.classes import UNLABELLED
 from labelfield.runtime.tasks import map_tasks
 

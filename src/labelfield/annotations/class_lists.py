@@ -13,6 +13,10 @@ from labelfield.annotations.text import read_lines
 from labelfield.classes import BACKGROUND, ERASER_NAME, IGNORE_NAME, UNLABELLED, Colour, clean_name
 from labelfield.errors import InputError
 
+_NAME_COLUMNS = ("name", "classname", "classnames", "class", "label", "category")
+_VALUE_COLUMNS = ("pixelvalue", "value", "id", "classid", "index")
+_KEY_COLUMNS = {*_VALUE_COLUMNS, "r", "red", "colour", "color"}
+
 
 class Entry(NamedTuple):
     name: str
@@ -106,33 +110,18 @@ def _label_colours(path: Path) -> ClassList:
     rows = [line.split(maxsplit=3) for line in read_lines(path)]
     if any(len(row) < 4 for row in rows):
         raise ValueError("expected red, green, blue and a name on every line")
-    return _checked(
-        path, [Entry(clean_name(row[3]), value, _colour(row[:3])) for value, row in enumerate(rows)]
-    )
-
-
-_NAME_COLUMNS = ("name", "classname", "classnames", "class", "label", "category")
-_VALUE_COLUMNS = ("pixelvalue", "value", "id", "classid", "index")
+    return _checked(path, [Entry(clean_name(row[3]), at, _colour(row[:3])) for at, row in enumerate(rows)])
 
 
 def _table(path: Path) -> ClassList:
     """A table with a column of names, and columns of values or colours: Roboflow's, or a user's own."""
     lines = [line + "\n" for line in read_lines(path) if not line.startswith("# ")]
     for delimiter in ",;\t|":
-        rows = [
-            [cell.strip() for cell in row]
-            for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        ]
-        rows = [row for row in rows if any(row)]
+        table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        rows = [cells for row in table if any(cells := [cell.strip() for cell in row])]
         for number, row in enumerate(rows):
             header = [re.sub(r"[\W_]", "", cell.lower()) for cell in row]
-            if set(header) & set(_NAME_COLUMNS) and set(header) & {
-                *_VALUE_COLUMNS,
-                "r",
-                "red",
-                "colour",
-                "color",
-            }:
+            if set(header) & set(_NAME_COLUMNS) and set(header) & _KEY_COLUMNS:
                 records = [dict(zip(header, row, strict=False)) for row in rows[number + 1 :]]
                 return _checked(path, [_table_entry(value, record) for value, record in enumerate(records)])
     raise InputError(f"{path}: expected a header such as 'Pixel Value,Class' or 'name,r,g,b'")
@@ -143,24 +132,14 @@ def _table_entry(position: int, record: dict[str, str]) -> Entry:
         return next((record[column] for column in columns if column in record), None)
 
     name, value = cell(*_NAME_COLUMNS), cell(*_VALUE_COLUMNS)
-    if not name or not (value is None or _is_whole(value)):
+    if not name or not (value is None or re.fullmatch(r"[-+]?\d+(\.0*)?", value)):
         raise ValueError(f"the row {', '.join(record.values())!r} needs a name and a whole number")
     colour = parse_value(cell("colour", "color") or "")
     if cell("r", "red"):
         colour = _colour([cell(band[0], band) or "" for band in ("red", "green", "blue")])
-    name = re.sub(
-        r"^'(?=[-+=@])", "", name
-    )  # The mark that keeps a spreadsheet from taking it for a formula.
-    return Entry(
-        clean_name(name), int(float(value or position)), colour if isinstance(colour, tuple) else None
-    )
-
-
-def _is_whole(text: str) -> bool:
-    try:
-        return float(text).is_integer()
-    except ValueError:
-        return False
+    # An apostrophe keeps a spreadsheet from taking a name for a formula.
+    name = clean_name(re.sub(r"^'(?=[-+=@])", "", name))
+    return Entry(name, int(float(value or position)), colour if isinstance(colour, tuple) else None)
 
 
 def _colour(parts: Sequence[str]) -> Colour:

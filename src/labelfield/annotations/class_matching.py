@@ -23,20 +23,16 @@ def match_classes(dataset: Dataset, classes: Classes) -> Dataset:
     if dataset.classes.names == classes.names:
         return replace(dataset, classes=classes)
     indices = _matches(dataset.classes, classes)
-    unknown = [
-        name for name, index in zip(dataset.classes.names, indices, strict=True) if index == UNLABELLED
-    ]
-    if len(unknown) == len(indices):
-        raise InputError(
-            f"the data's classes ({some(unknown, 20)}) are none of the model's ({some(classes.names, 20)})"
-        )
+    own = dataset.classes.names
+    unknown = [name for name, index in zip(own, indices, strict=True) if index == UNLABELLED]
+    if len(unknown) == len(own):
+        theirs = some(classes.names, 20)
+        raise InputError(f"the data's classes ({some(own, 20)}) are none of the model's ({theirs})")
     if unknown:
         notices.warning("The model has no class %s, so those labels are left out", some(unknown, 20))
     table = np.full(256, UNLABELLED, np.uint8)
     table[: len(indices)] = indices
-    return replace(
-        dataset, classes=classes, samples=tuple(_renumber(sample, table) for sample in dataset.samples)
-    )
+    return replace(dataset, classes=classes, samples=tuple(_renumber(one, table) for one in dataset.samples))
 
 
 def _matches(found: Classes, wanted: Classes) -> list[int]:
@@ -55,17 +51,12 @@ def _is_unnamed(classes: Classes) -> bool:
 
 def _mask_values(classes: Classes, in_colours: bool) -> list[str]:
     values = classes.colours if in_colours else classes.values or range(len(classes))
-    return (
-        list(classes.names)
-        if _is_unnamed(classes) or not values
-        else [spell_value(value) for value in values]
-    )
+    return list(classes.names if _is_unnamed(classes) or not values else map(spell_value, values))
 
 
 def _renumber(sample: Sample, table: np.ndarray) -> Sample:
-    boxes = tuple(
-        box._replace(label=int(table[box.label])) for box in sample.boxes if table[box.label] != UNLABELLED
-    )
+    renumbered = (box._replace(label=int(table[box.label])) for box in sample.boxes)
+    boxes = tuple(box for box in renumbered if box.label != UNLABELLED)
     mask = sample.mask and partial(_read_renumbered, sample.mask, table)
     objects = mask and sample.objects and partial(read_labelled, sample.objects, mask)
     return replace(sample, boxes=boxes, mask=mask, objects=objects)

@@ -9,7 +9,7 @@ import numpy as np
 
 from labelfield.classes import UNLABELLED, Classes
 from labelfield.images.source import ImageSource
-from labelfield.images.tiles import Window
+from labelfield.images.tiles import Window, cut_tiles
 
 Item = TypeVar("Item")
 Kind = Literal["masks", "objects", "boxes"]
@@ -17,8 +17,7 @@ Kind = Literal["masks", "objects", "boxes"]
 MaskReader = Callable[[Window | None], np.ndarray]
 """Gives a number for each pixel of a window (None: the whole image). It can be pickled."""
 
-BLOCK_SIDE = 512
-"""How finely the readers record where a large image is labelled."""
+_BLOCK = (32, 512, 512)  # How finely the readers record where a large image is labelled.
 MAX_UNLABELLED, _UNLABELLED_SLICES = 64, 8
 
 
@@ -54,7 +53,7 @@ class Sample:
 
     def may_be_labelled(self, window: Window) -> bool:
         """False if the window is known, without reading it, to hold no labelled pixel."""
-        return self.labelled is None or any(min(window.overlap(other).shape) > 0 for other in self.labelled)
+        return self.labelled is None or any(map(window.meets, self.labelled))
 
     def read_mask(self, window: Window | None = None) -> np.ndarray:
         """Class indices as uint8 in the window's shape, with `UNLABELLED` where the class is not known."""
@@ -127,13 +126,15 @@ class Dataset:
         return replace(self, samples=planes, unlabelled=tuple(spread(unlabelled, MAX_UNLABELLED)))
 
 
+def blocks_of(grid: tuple[int, ...]) -> list[Window]:
+    """Windows that cover an image or a volume, each small enough to read at once."""
+    return [tile.core for tile in cut_tiles(grid, _BLOCK[-len(grid) :])]
+
+
 def spread(items: list[Item], most: int) -> list[Item]:
     """At most so many of the items, evenly spaced."""
-    return (
-        items
-        if len(items) <= most
-        else [items[(2 * at + 1) * len(items) // (2 * most)] for at in range(most)]
-    )
+    count = min(most, len(items))
+    return [items[(2 * at + 1) * len(items) // (2 * count)] for at in range(count)]
 
 
 def read_labelled(objects: MaskReader, mask: MaskReader, window: Window | None) -> np.ndarray:

@@ -7,8 +7,6 @@ from contextlib import contextmanager
 
 from labelfield.errors import InputError
 
-_EXAMPLES = 5
-
 
 class Diagnostics:
     """Collects problems so that all can be reported at once. Tasks on several threads may add to it."""
@@ -34,9 +32,8 @@ class Diagnostics:
 
     @property
     def skipped(self) -> tuple[str, ...]:
-        return tuple(
-            f"{what} ({len(names)}): {some(sorted(set(names)))}" for what, names in self._skipped.items()
-        )
+        groups = self._skipped.items()
+        return tuple(f"{what} ({len(names)}): {some(sorted(set(names)))}" for what, names in groups)
 
     @contextmanager
     def collecting(self, where: object) -> Iterator[None]:
@@ -64,7 +61,7 @@ class Diagnostics:
             raise InputError("\n".join(sorted(set(self.problems))))
 
 
-def some(items: Iterable[object], most: int = _EXAMPLES) -> str:
+def some(items: Iterable[object], most: int = 5) -> str:
     """The first few items, for a message."""
     texts = list(map(str, items))
     return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")

@@ -9,13 +9,12 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 import numpy as np
 
-from labelfield.annotations.dataset import Dataset, MaskReader, Sample
+from labelfield.annotations.dataset import Dataset, Sample
 from labelfield.annotations.shapes.geometry import pixel_bounds
 from labelfield.classes import Classes
 from labelfield.errors import InputError
 from labelfield.images.opening import open_stack
-from labelfield.images.source import ImageSource
-from labelfield.images.tiles import Window
+from labelfield.images.source import ComputedSource
 from labelfield.outputs.palette import class_colours
 from labelfield.outputs.rasters import write_raster
 from labelfield.outputs.request import CLASS_LIST
@@ -49,9 +48,8 @@ def export_dataset(dataset: Dataset, folder: Path) -> None:
 
 def _check_empty(folder: Path) -> None:
     """What a killed export has left does not count."""
-    if folder.exists() and (
-        not folder.is_dir() or {path.name for path in folder.iterdir()} - {_STAGING, _LOCK}
-    ):
+    own = {folder / _STAGING, folder / _LOCK}
+    if folder.exists() and not (folder.is_dir() and own.issuperset(folder.iterdir())):
         raise InputError(f"{folder}: it already exists; export to a new or empty folder")
 
 
@@ -78,25 +76,11 @@ def _write_sample(folder: Path, dataset: Dataset, sample: Sample) -> None:
         return
     colours = class_colours(dataset.classes)
     path = folder / "masks" / f"{sample.stem}.{'png' if is_small else 'tif'}"
-    write_raster(
-        path, like, _slices(image, sample.mask, np.uint8), np.pad(colours, ((0, 256 - len(colours)), (0, 0)))
-    )
+    palette = np.pad(colours, ((0, 256 - len(colours)), (0, 0)))
+    write_raster(path, like, open_stack(ComputedSource(image, np.uint8, sample.mask)).slices, palette)
     if dataset.kind == "objects":
-        write_raster(
-            folder / "objects" / f"{sample.stem}.tif", like, _slices(image, sample.read_objects, np.uint32)
-        )
-
-
-def _slices(image: ImageSource, read: MaskReader, dtype: type) -> tuple[ImageSource, ...]:
-    return open_stack(_Labels(image, read, np.dtype(dtype))).slices
-
-
-class _Labels(ImageSource):
-    def __init__(self, image: ImageSource, read: MaskReader, dtype: np.dtype) -> None:
-        self.name, self.shape, self.dtype, self._read = image.name, (*image.grid, 1), dtype, read
-
-    def read(self, window: Window | None = None) -> np.ndarray:
-        return self._read(window)[..., None].astype(self.dtype, copy=False)
+        numbers = open_stack(ComputedSource(image, np.uint32, sample.read_objects))
+        write_raster(folder / "objects" / f"{sample.stem}.tif", like, numbers.slices)
 
 
 def _write_voc(path: Path, sample: Sample, classes: Classes, image_name: str) -> None:

@@ -12,8 +12,10 @@ import numpy as np
 
 from labelfield.annotations.dataset import MaskReader, Sample
 from labelfield.annotations.diagnostics import Diagnostics
+from labelfield.annotations.options import Options
 from labelfield.classes import UNLABELLED
 from labelfield.images.names import suffix_of
+from labelfield.images.opening import ImageLike, open_image
 from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Window
 from labelfield.images.views import with_bands
@@ -35,6 +37,12 @@ def check_whole(image: ImageSource) -> None:
     image.read(None if math.prod(image.grid) <= _SMALL_PIXELS else last)
 
 
+def open_checked(image: ImageLike, options: Options, name: str = "image") -> ImageSource:
+    source = open_image(image, name, axes=options.axes, spacing=options.given_spacing)
+    check_whole(source)
+    return source
+
+
 def size_of(grid: tuple[int, ...]) -> str:
     """Width x height, and x depth for a volume."""
     return " x ".join(map(str, reversed(grid)))
@@ -47,15 +55,7 @@ def finish_samples(samples: Sequence[Sample]) -> tuple[Sample, ...]:
     """
     if len({len(sample.image.grid) for sample in samples}) > 1:
         samples = [plane for sample in samples for plane in sample.planes()]
-    return tuple(
-        replace(
-            sample,
-            stem=stem,
-            mask=_where_measured(sample.mask, sample.image, UNLABELLED),
-            objects=_where_measured(sample.objects, sample.image, 0),
-        )
-        for sample, stem in zip(samples, _distinct_stems(samples), strict=True)
-    )
+    return tuple(map(_finished, samples, _distinct_stems(samples)))
 
 
 def with_equal_bands(images: list[ImageSource], diagnostics: Diagnostics) -> list[ImageSource]:
@@ -66,10 +66,8 @@ def with_equal_bands(images: list[ImageSource], diagnostics: Diagnostics) -> lis
     for bands in counts:
         converted = [with_bands(image, bands) for image in images]
         if all(image.bands == bands for image in converted):
-            changed = sum(image.bands != bands for image in images)
-            diagnostics.decide(
-                f"grey images or images with alpha are read with {bands} bands, like the rest: {changed}"
-            )
+            changed = f"{bands} bands, like the rest: {sum(image.bands != bands for image in images)}"
+            diagnostics.decide(f"grey images or images with alpha are read with {changed}")
             return converted
     usual = next(image for image in images if image.bands == counts[0])
     for image in images:
@@ -83,13 +81,16 @@ def _distinct_stems(samples: Sequence[Sample]) -> list[str]:
     if len({sample.stem.casefold() for sample in samples}) == len(samples):
         return [sample.stem for sample in samples]
     files = [sample.image.path or Path("array.npy") for sample in samples]
-    return distinct_stems(
-        [file.with_name(sample.stem + suffix_of(file)) for sample, file in zip(samples, files, strict=True)]
-    )
+    pairs = zip(samples, files, strict=True)
+    return distinct_stems([file.with_name(sample.stem + suffix_of(file)) for sample, file in pairs])
 
 
-def _where_measured(read: MaskReader | None, image: ImageSource, blank: int) -> MaskReader | None:
-    return partial(_read_measured, read, image, blank) if read and image.may_have_gaps else read
+def _finished(sample: Sample, stem: str) -> Sample:
+    if not sample.image.may_have_gaps:
+        return replace(sample, stem=stem)
+    mask = sample.mask and partial(_read_measured, sample.mask, sample.image, UNLABELLED)
+    objects = sample.objects and partial(_read_measured, sample.objects, sample.image, 0)
+    return replace(sample, stem=stem, mask=mask, objects=objects)
 
 
 def _read_measured(read: MaskReader, image: ImageSource, blank: int, window: Window | None) -> np.ndarray:

@@ -14,22 +14,15 @@ from labelfield.annotations.class_lists import ClassList, Entry
 from labelfield.annotations.dataset import Box, Dataset, Sample
 from labelfield.annotations.diagnostics import Diagnostics, some
 from labelfield.annotations.files.naming import natural_order
-from labelfield.annotations.image_checks import check_whole, finish_samples, size_of, with_equal_bands
-from labelfield.annotations.masks.opening import open_masked
-from labelfield.annotations.masks.reading import (
-    are_numbered,
-    mask_dataset,
-    numbered_dataset,
-    pieces_dataset,
-)
+from labelfield.annotations.image_checks import finish_samples, open_checked, size_of, with_equal_bands
+from labelfield.annotations.masks.opening import open_all_masked
+from labelfield.annotations.masks.reading import are_numbered, mask_dataset, numbered_dataset, pieces_dataset
 from labelfield.annotations.masks.scan import MaskScan
 from labelfield.annotations.options import Options
 from labelfield.classes import MAX_CLASSES, UNLABELLED, Classes, clean_name
 from labelfield.errors import InputError
 from labelfield.images.names import stem_of
-from labelfield.images.opening import open_image
 from labelfield.images.source import ImageSource
-from labelfield.runtime.tasks import map_tasks
 
 _MAX_COLOUR_BANDS = 4
 
@@ -63,9 +56,8 @@ def _as_lists(images: Any, labels: Any, options: Options) -> tuple[list[Any], li
     is_batch = isinstance(images, list | tuple) or (rank == 4 and not options.axes)
     if kind == "masks" and rank == 3 and not options.axes:
         # Height x width x bands has a flat mask; a pile of grey images has a pile of masks.
-        is_pile = (isinstance(labels, list | tuple) or getattr(labels, "ndim", 0) > 0) and len(labels) == len(
-            images
-        ) > 0
+        is_sequence = isinstance(labels, list | tuple) or getattr(labels, "ndim", 0) > 0
+        is_pile = is_sequence and len(labels) == len(images) > 0
         is_batch = is_pile and np.shape(labels[0]) == images.shape[1:] and images.shape[2] > _MAX_COLOUR_BANDS
     if not is_batch:
         return [images], [labels]
@@ -85,19 +77,11 @@ def _with_masks(
     stems: list[str], images: list[Any], masks: list[Any], classes: Classes | None, options: Options
 ) -> Dataset:
     diagnostics = Diagnostics()
-    given = list(zip(stems, images, masks, strict=True))
-    rows = [
-        row
-        for found in map_tasks(lambda one: open_masked(*one, options, diagnostics), given)
-        for row in found
-    ]
-    sources = with_equal_bands([row.image for row in rows], diagnostics)
-    rows = [row._replace(image=image) for row, image in zip(rows, sources, strict=True)]
+    rows = open_all_masked(list(zip(stems, images, masks, strict=True)), options, diagnostics)
     scans, listed = [row.scan for row in rows], None
     for source in (scan.source for scan in scans if not scan.source.path and scan.source.bands != 1):
-        diagnostics.problem(
-            source.name, f"expected class numbers as height x width, got shape {source.shape}"
-        )
+        cause = f"expected class numbers as height x width, got shape {source.shape}"
+        diagnostics.problem(source.name, cause)
     diagnostics.stop_if_problems()
     if classes is not None:
         values, colours = classes.values or range(len(classes)), classes.colours or [None] * len(classes)
@@ -123,15 +107,11 @@ def _check_indices(scans: list[MaskScan], classes: Classes | None, diagnostics: 
     count = MAX_CLASSES if classes is None else len(classes)
     for scan in scans:
         if wrong := sorted(key for key in scan.keys if key != UNLABELLED and not 0 <= key < count):
-            cause = (
-                f"it holds {some(wrong)}; classes go from 0 to {count - 1}, and {UNLABELLED} is unlabelled"
-            )
-            diagnostics.problem(scan.source.name, cause)
+            allowed = f"classes go from 0 to {count - 1}, and {UNLABELLED} is unlabelled"
+            diagnostics.problem(scan.source.name, f"it holds {some(wrong)}; {allowed}")
     keys = {key for scan in scans for key in scan.keys}
     if classes is None and keys == {0, UNLABELLED}:
-        diagnostics.problem(
-            "masks", f"{UNLABELLED} means unlabelled, which leaves one class; for two, give mask > 0"
-        )
+        diagnostics.problem("masks", "255 means unlabelled, which leaves one class; for two, give mask > 0")
     diagnostics.stop_if_problems()
     return classes or Classes(tuple(map(str, range(max(keys - {UNLABELLED}, default=0) + 1))))
 
@@ -142,10 +122,7 @@ def _with_boxes(
     diagnostics, images, parsed = Diagnostics(), [], []
     for stem, one, own in zip(stems, given, boxes, strict=True):
         with diagnostics.reading(f"boxes of image {stem}"):
-            images.append(
-                image := open_image(one, f"image {stem}", axes=options.axes, spacing=options.given_spacing)
-            )
-            check_whole(image)
+            images.append(image := open_checked(one, options, f"image {stem}"))
             if len(image.grid) != 2 or not isinstance(own, Iterable):
                 raise ValueError("expected a 2-D image and a list of (class, x0, y0, x1, y1)")
             parsed.append([_parse_box(box, image) for box in own])
@@ -153,9 +130,7 @@ def _with_boxes(
     diagnostics.stop_if_problems()
     used = {label for rows in parsed for label, _ in rows}
     classes = classes or _box_classes(used)
-    index_of: dict[str | int, int] = {
-        key: index for index, name in enumerate(classes.names) for key in (name, index)
-    }
+    index_of: dict[object, int] = {key: at for at, name in enumerate(classes.names) for key in (name, at)}
     if unknown := used - index_of.keys():
         raise InputError(f"boxes: {some(sorted(map(repr, unknown)))} is not among {some(classes.names, 20)}")
     samples = tuple(
@@ -166,11 +141,8 @@ def _with_boxes(
 
 
 def _parse_box(box: Any, image: ImageSource) -> tuple[str | int, tuple[float, float, float, float]]:
-    if (
-        not isinstance(box, list | tuple | np.ndarray)
-        or len(box) != 5
-        or not all(isinstance(part, str | Real) for part in box)
-    ):
+    is_row = isinstance(box, list | tuple | np.ndarray) and len(box) == 5
+    if not (is_row and all(isinstance(part, str | Real) for part in box)):
         raise ValueError(f"expected a list of (class, x0, y0, x1, y1), found {box!r} in it")
     label, (height, width, _) = box[0], image.shape
     if not isinstance(label, str) and not (label >= 0 and float(label).is_integer()):

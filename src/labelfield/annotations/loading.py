@@ -26,14 +26,13 @@ from labelfield.annotations.formats import (
     yolo,
 )
 from labelfield.annotations.formats.unread import note_unread_images, refuse_misleading, refuse_unread
-from labelfield.annotations.image_checks import check_whole, finish_samples
+from labelfield.annotations.image_checks import finish_samples, open_checked
 from labelfield.annotations.in_memory import as_classes, from_lists
 from labelfield.annotations.masks.reading import pieces_dataset
 from labelfield.annotations.options import Format, Options
 from labelfield.classes import Classes
 from labelfield.errors import InputError, option
 from labelfield.images.names import JPEG_SUFFIXES
-from labelfield.images.opening import open_image
 from labelfield.images.source import ImageSource
 from labelfield.images.views import with_bands
 from labelfield.runtime.progress import notices
@@ -119,6 +118,8 @@ def read_dataset(path: Path, options: Options) -> Dataset:
     return replace(
         dataset,
         samples=samples,
+        split=index.split,
+        splits=index.splits,
         format=name,
         decisions=diagnostics.decisions,
         skipped=diagnostics.skipped,
@@ -130,20 +131,19 @@ def _unlabelled_images(index: FileIndex, dataset: Dataset, like: ImageSource) ->
     """They have been reported as skipped, so any that cannot be used is simply left out."""
     images = [sample.image for sample in dataset.samples if sample.labelled == ()]
     if index.unlabelled:
-        splits, options, made = Splits(index), index.options, labels_among(index.images)
-        files = [file for file in index.unlabelled if not dataset.split or splits.of(file) <= {dataset.split}]
+        splits, made = Splits(index), labels_among(index.images)
+        files = [file for file in index.unlabelled if not index.split or splits.of(file) <= {index.split}]
         for file in spread([file for file in files if file not in made], MAX_UNLABELLED):
             with Diagnostics().reading(file):
-                image = open_image(file, axes=options.axes, spacing=options.given_spacing)
-                check_whole(image)
-                images.append(with_bands(image, like.bands))
+                images.append(with_bands(open_checked(file, index.options), like.bands))
     usable = [image for image in images if (len(image.grid), image.bands) == (len(like.grid), like.bands)]
     return tuple(spread(usable, MAX_UNLABELLED))
 
 
 def _recognise(index: FileIndex) -> tuple[Format, list[Path]]:
     options = index.options
-    given = options.format or (None if not index.is_config else "masks" if index.config.masks_dir else "yolo")
+    configured: Format = "masks" if index.config.masks_dir else "yolo"
+    given = options.format or (configured if index.is_config else None)
     names: list[Format] = [given] if given else list(_READERS)
     found = {name: files for name in names if (files := _READERS[name].find(index)) or index.is_config}
     masks = found.get("masks")

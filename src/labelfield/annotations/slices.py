@@ -22,7 +22,7 @@ from labelfield.images.tiles import Window
 def volume_sample(stem: str, volume: ImageSource, planes: Mapping[int, Sample]) -> Sample:
     """The class masks of `planes`, each at its z. The other slices are unlabelled."""
     labelled = tuple(
-        Window(z, *window.start, z + 1, *window.stop)
+        window.through(0, z, z + 1)
         for z, plane in planes.items()
         for window in ((plane.image.bounds,) if plane.labelled is None else plane.labelled)
     )
@@ -54,5 +54,5 @@ def _read_planes(planes: Mapping[int, Sample], whole: Window, window: Window | N
     mask = np.full(window.shape, UNLABELLED, np.uint8)
     for z, plane in enumerate(mask, window.start[0]):
         if z in planes:
-            plane[:] = planes[z].read_mask(Window(*window.start[1:], *window.stop[1:]))
+            plane[:] = planes[z].read_mask(window.face(0))
     return mask

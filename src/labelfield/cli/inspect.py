@@ -60,16 +60,15 @@ def _overview(dataset: "Dataset") -> Iterator[str]:
 
 
 def _class_table(dataset: "Dataset", counts: "ClassCounts") -> Iterator[str]:
-    heading, amounts = (
-        ("boxes", counts.objects) if dataset.kind == "boxes" else (_elements(dataset), counts.pixels)
-    )
+    has_boxes = dataset.kind == "boxes"
+    heading, amounts = ("boxes", counts.objects) if has_boxes else (_elements(dataset), counts.pixels)
     total, has_objects = int(amounts.sum()), dataset.kind == "objects"
     yield f"index  {heading:>14}   share  {'objects  ' * has_objects}images  class"
     for index, name in enumerate(dataset.classes.names):
         amount, images = amounts[index], counts.images[index]
         objects = f"{counts.objects[index]:>7,}  " * has_objects
         yield f"{index:>5}  {amount:>14,}  {amount / max(total, 1):>6.1%}  {objects}{images:>6}  {name}"
-    if dataset.kind != "boxes":
+    if not has_boxes:
         pixels = sum(math.prod(sample.image.grid) for sample in dataset.samples)
         yield f"\n{total / pixels:.2%} of the {heading} are labelled."
 

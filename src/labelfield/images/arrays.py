@@ -2,28 +2,24 @@
 
 import math
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from labelfield.errors import InputError, option
-from labelfield.images.files import (
-    MAX_DECODED_PIXELS,
-    blocks_under,
-    copy_overlap,
-    reading,
-    recent_blocks,
-)
+from labelfield.images.files import MAX_DECODED_PIXELS, blocks_under, copy_overlap, reading, recent_blocks
 from labelfield.images.layout import BAND_AXES, Layout
 from labelfield.images.source import ArraySource, ImageSource, Stack, native
 from labelfield.images.tiles import Window
 from labelfield.images.views import Converted
 
+Sides = Sequence[int]
 ReadBox = Callable[[Window], np.ndarray]
-"""Gives a box of an array, which has an extent along every stored axis. It can be pickled."""
+"""Reads a window that has a start and a stop along every stored axis. It can be pickled."""
 
 
 def lazy_stack(origin: Path | str, read_box: ReadBox, dtype: np.dtype, layout: Layout) -> Stack:
@@ -77,11 +73,15 @@ def _box_of_loaded(load: Callable[[], np.ndarray], box: Window) -> np.ndarray:
 
 
 class Chunked:
-    """Reads boxes of a compressed file by whole chunks, which are kept, so that each is decoded once."""
+    """Reads boxes of a compressed file by whole chunks, which are kept, so that each is decoded once.
+
+    Chunks smaller than `least` along an axis are read together.
+    """
 
     def __init__(
-        self, path: Path, read_box: ReadBox, shape: tuple[int, ...], chunk: tuple[int, ...], dtype: np.dtype
+        self, path: Path, read_box: ReadBox, shape: Sides, chunk: Sides, dtype: np.dtype, least: Sides = ()
     ) -> None:
+        chunk = [side * math.ceil(wanted / side) for side, wanted in zip_longest(chunk, least, fillvalue=1)]
         if math.prod(map(min, chunk, shape)) > MAX_DECODED_PIXELS:
             raise InputError(f"{path}: its chunks hold over {MAX_DECODED_PIXELS:,} values; save smaller ones")
         self._read_box, self._bounds, self._chunk, self._dtype = read_box, Window.whole(shape), chunk, dtype
@@ -91,10 +91,8 @@ class Chunked:
     def __call__(self, box: Window) -> np.ndarray:
         values = np.empty(box.shape, self._dtype)
         for index, place in blocks_under(box, self._chunk):
-            chunk = recent_blocks.get(
-                (self._key, index), partial(self._read_box, place.overlap(self._bounds))
-            )
-            copy_overlap(chunk, place, values, box)
+            decode = partial(self._read_box, place.overlap(self._bounds))
+            copy_overlap(recent_blocks.get((self._key, index), decode), place, values, box)
         return values
 
 
@@ -134,15 +132,16 @@ def _axes_of_array(name: str, shape: tuple[int, ...], given: str | None) -> str:
     return "YXC"[: len(shape)]
 
 
-def _computed(array: Any, box: Window) -> np.ndarray:
+def box_of(array: Any, box: Window) -> np.ndarray:
+    """A window on an array of NumPy, Dask or Zarr."""
     part = array[box.slices]
     return np.asanyarray(part.compute() if hasattr(part, "compute") else part)
 
 
 def _values(array: Any, box: Window) -> np.ndarray:
-    part = _computed(array, box)
+    part = box_of(array, box)
     return np.ma.filled(part, np.nan) if part.dtype.kind == "f" else np.ma.getdata(part)
 
 
 def _unmasked(array: Any, box: Window) -> np.ndarray:
-    return ~np.ma.getmaskarray(_computed(array, box))
+    return ~np.ma.getmaskarray(box_of(array, box))

@@ -22,6 +22,7 @@ MAX_DECODED_PIXELS = 2**30
 MAX_SIDE = 2**22
 MAX_BANDS = 1024
 MAX_SLICES = 100_000
+JPEG_2000_SIGNATURES = (b"\0\0\0\x0cjP", b"\xffO\xffQ")
 
 # Enough for a row of windows across a large striped TIFF, so that each strip is decoded once.
 _KEPT_BYTES = 256 * 2**20
@@ -56,11 +57,6 @@ def check_size(path: Path | str, shape: Sequence[int], decoded_pixels: int = 0) 
             f"{path}: {decoded_pixels:,} pixels would be decoded at once and the limit is "
             f"{MAX_DECODED_PIXELS:,}; save the image as a tiled TIFF"
         )
-
-
-def check_slices(path: Path | str, count: int) -> None:
-    if not 0 < count <= MAX_SLICES:
-        raise InputError(f"{path}: it claims {count:,} slices, and the limits are 1 to {MAX_SLICES:,}")
 
 
 def check_length(path: Path, needed_bytes: int) -> None:

@@ -7,10 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from labelfield.errors import InputError, option
-from labelfield.images.files import (
-    check_size,
-    check_slices,
-)
+from labelfield.images.files import MAX_SLICES, check_size
 from labelfield.images.source import ImageSource, Stack
 
 BAND_AXES = "CS"
@@ -45,7 +42,8 @@ class Layout:
     def check(self, name: Path | str) -> None:
         """Refuse a shape that is beyond the limits."""
         check_size(name, self.image_shape)
-        check_slices(name, math.prod(self.slice_shape))
+        if not 0 < (count := math.prod(self.slice_shape)) <= MAX_SLICES:
+            raise InputError(f"{name}: it claims {count:,} slices, and the limits are 1 to {MAX_SLICES:,}")
 
     def arranged(self, array: np.ndarray) -> np.ndarray:
         """An array with the stored axes, as (*slice axes, height, width, bands)."""
@@ -61,14 +59,15 @@ class Layout:
         return Stack(tuple(slices), axes, self.slice_shape, name=name, stored_axes=self.axes)
 
 
+def are_axes(letters: str) -> bool:
+    return len(set(letters)) == len(letters) and {"Y", "X"} <= set(letters) <= set("TZCSYX")
+
+
 def parse_axes(axes: str) -> str:
     """Check the axes that a user gave."""
-    letters = axes.upper()
-    if len(set(letters)) < len(letters) or not {"Y", "X"} <= set(letters) <= set("TZCSYX"):
-        raise InputError(
-            f"{option('axes', axes)}: give Y, X and any of C, Z and T, once each, as in CYX or ZYX"
-        )
-    return letters
+    if are_axes(axes.upper()):
+        return axes.upper()
+    raise InputError(f"{option('axes', axes)}: give Y, X and any of C, Z and T, once each, as in CYX or ZYX")
 
 
 def unnamed_layout(path: Path, shape: tuple[int, ...], given: str | None) -> Layout:

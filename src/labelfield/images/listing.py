@@ -10,14 +10,10 @@ from labelfield.images.containers.band_files import band_files, find_band_sets, 
 from labelfield.images.containers.sidecars import find_sidecars, sidecar_names
 from labelfield.images.containers.slice_folders import numbered
 from labelfield.images.files import reading
-from labelfield.images.names import (
-    TIFF_SUFFIXES,
-    is_litter,
-    split_hdf5,
-    suffix_of,
-    unread_reason,
-)
+from labelfield.images.names import CONTAINERS, is_litter, split_hdf5, suffix_of, unread_reason
 from labelfield.images.opening import images_in, is_zarr, open_stack
+
+_NOT_AN_IMAGE = "not a type of image that is read"
 
 
 def list_images(
@@ -42,7 +38,7 @@ def group_files(paths: Sequence[Path], passed_over: dict[Path, str] | None = Non
     """The paths with one for each set of band files or OME files, and none for the parts of a VRT."""
     parts: set[str] = set()
     for path in paths:
-        if suffix_of(path) in (".vrt", *TIFF_SUFFIXES) and _key(path) not in parts:
+        if CONTAINERS.get(suffix_of(path)) in ("vrt", "tiff") and _key(path) not in parts:
             parts |= set(map(_key, _linked_files(path))) - {_key(path)}
     paths = [path for path in paths if not parts or _key(path) not in parts]
     sets = find_band_sets(paths, open_stack)
@@ -80,7 +76,7 @@ def _linked_files(path: Path) -> Sequence[Path]:
             from labelfield.images.containers.vrt import vrt_files
 
             return vrt_files(path)
-        if suffix_of(path) in TIFF_SUFFIXES:
+        if CONTAINERS.get(suffix_of(path)) == "tiff":
             from labelfield.images.containers.tiff_series import ome_set_files
 
             return ome_set_files(path)
@@ -99,10 +95,6 @@ def _list_folder(folder: Path, passed_over: dict[Path, str]) -> list[Path]:
         unread = next((f"{path}: {reason}" for path in others if (reason := unread_reason(path))), None)
         raise InputError(unread or f"{folder}: no images in this folder (folders inside it are not searched)")
     for path in others:
-        usual = (
-            "folders inside a folder are not searched"
-            if path.is_dir()
-            else "not a type of image that is read"
-        )
+        usual = "folders inside a folder are not searched" if path.is_dir() else _NOT_AN_IMAGE
         passed_over[path] = unread_reason(path) or usual
     return images

@@ -4,15 +4,20 @@ from pathlib import Path
 
 from labelfield.images.containers.band_files import band_files, scene_name
 
-TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf8", ".svs", ".ndpi", ".scn", ".bif", ".qptiff", ".lsm")
-HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
-NIFTI_SUFFIXES = (".nii", ".nii.gz")
-MRC_SUFFIXES = (".mrc", ".mrcs", ".rec", ".st", ".ali")
-ZARR_SUFFIXES = (".zarr", ".ome.zarr")
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif")
-IMAGE_SUFFIXES = frozenset(
-    (".png", ".bmp", ".webp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm", ".npy", ".jp2", ".j2k", ".jpx", ".vrt")
-).union(JPEG_SUFFIXES, TIFF_SUFFIXES, HDF5_SUFFIXES, NIFTI_SUFFIXES, MRC_SUFFIXES, ZARR_SUFFIXES)
+_SUFFIXES = {
+    "picture": (*JPEG_SUFFIXES, ".png", ".bmp", ".webp", ".gif", ".pbm", ".pgm", ".ppm", ".pnm"),
+    "tiff": (".tif", ".tiff", ".btf", ".tf8", ".svs", ".ndpi", ".scn", ".bif", ".qptiff", ".lsm"),
+    "jpeg2000": (".jp2", ".j2k", ".jpx"),
+    "vrt": (".vrt",),
+    "npy": (".npy",),
+    "hdf5": (".h5", ".hdf5", ".hdf"),
+    "nifti": (".nii", ".nii.gz"),
+    "mrc": (".mrc", ".mrcs", ".rec", ".st", ".ali"),
+    "zarr": (".zarr", ".ome.zarr"),
+}
+CONTAINERS = {suffix: container for container, suffixes in _SUFFIXES.items() for suffix in suffixes}
+"""The suffixes of the images that are read, and the kind of file that each names."""
 
 _LITTER = frozenset({"__macosx", "thumbs.db"})
 _BIO_FORMATS = "export it as OME-TIFF, with Fiji's Bio-Formats or bfconvert"
@@ -55,7 +60,7 @@ def stem_of(path: Path) -> str:
     if inner:
         return f"{file.stem}_{path.name}"
     suffix = suffix_of(path)
-    if suffix not in ZARR_SUFFIXES and path.is_dir():
+    if CONTAINERS.get(suffix) != "zarr" and path.is_dir():
         return path.resolve().name
     return path.name[: len(path.name) - len(suffix)]
 
@@ -63,15 +68,15 @@ def stem_of(path: Path) -> str:
 def split_hdf5(path: Path) -> tuple[Path, str | None]:
     """The file and the dataset in a path such as `a.h5/volume/raw`; any other path, and None."""
     for file in path.parents if ".h" in str(path).lower() else ():
-        if file.suffix.lower() in HDF5_SUFFIXES and file.is_file():
+        if CONTAINERS.get(file.suffix.lower()) == "hdf5" and file.is_file():
             return file, path.relative_to(file).as_posix()
     return path, None
 
 
 def is_image(path: Path) -> bool:
     """Whether this is named as an image that is read. A Zarr image is a folder, and no other is."""
-    suffix = suffix_of(path)
-    return suffix in IMAGE_SUFFIXES and path.is_dir() == (suffix in ZARR_SUFFIXES)
+    container = CONTAINERS.get(suffix_of(path))
+    return container is not None and path.is_dir() == (container == "zarr")
 
 
 def unread_reason(path: Path) -> str | None:

@@ -10,21 +10,16 @@ import numpy as np
 from labelfield.errors import InputError, option
 from labelfield.images.arrays import open_array
 from labelfield.images.containers.band_files import band_files, open_band_set
+from labelfield.images.containers.hdf5 import open_hdf5
+from labelfield.images.containers.mrc import open_mrc
+from labelfield.images.containers.nifti import open_nifti
 from labelfield.images.containers.npy import open_npy
+from labelfield.images.containers.ome_zarr import open_zarr
 from labelfield.images.containers.sidecars import find_sidecars
 from labelfield.images.containers.slice_folders import numbered, open_slice_folder
-from labelfield.images.files import reading
+from labelfield.images.files import JPEG_2000_SIGNATURES, reading
 from labelfield.images.layout import parse_axes
-from labelfield.images.names import (
-    HDF5_SUFFIXES,
-    MRC_SUFFIXES,
-    NIFTI_SUFFIXES,
-    is_image,
-    is_litter,
-    split_hdf5,
-    suffix_of,
-    unread_reason,
-)
+from labelfield.images.names import CONTAINERS, is_image, is_litter, split_hdf5, suffix_of, unread_reason
 from labelfield.images.source import ImageSource, Stack
 from labelfield.images.spacing import Spacing, SpacingLike
 from labelfield.images.views import in_colour, resolve_alpha, with_bands
@@ -110,15 +105,12 @@ def _voxel(given: Spacing, stated: Spacing | None) -> Spacing:
 
 
 def _open_path(path: Path, axes: str | None, raw: bool) -> Stack:
-    """Each container's library is imported only if it is needed."""
     open_part = partial(open_stack, raw=raw)
     if band_files(path):
         return open_band_set(path, open_part)
     if not path.is_dir():
         return _open_file(path, axes, raw)
     if is_zarr(path):
-        from labelfield.images.containers.ome_zarr import open_zarr
-
         return open_zarr(path, axes, raw)
     if "Z" in (axes or "") and (files := numbered(images_in(path))):
         return open_slice_folder(path, files, open_part)
@@ -128,18 +120,15 @@ def _open_path(path: Path, axes: str | None, raw: bool) -> Stack:
 
 
 def _open_file(path: Path, axes: str | None, raw: bool) -> Stack:
+    """tifffile, rasterio and Pillow are slow to import, so each waits for a file that needs it."""
     path, inner = split_hdf5(path)
     with path.open("rb") as stream:
-        start, suffix = stream.read(1024), suffix_of(path)
+        start, container = stream.read(1024), CONTAINERS.get(suffix_of(path))
     if reason := unread_reason(path):
         raise InputError(f"{path}: {reason}")
-    if suffix in NIFTI_SUFFIXES:
-        from labelfield.images.containers.nifti import open_nifti
-
+    if container == "nifti":
         return open_nifti(path, axes)
-    if suffix in MRC_SUFFIXES:
-        from labelfield.images.containers.mrc import open_mrc
-
+    if container == "mrc":
         return open_mrc(path, axes)
     # Otherwise the content decides, as many a ".jpg" is a PNG.
     if start.startswith(b"\x93NUMPY"):
@@ -148,12 +137,10 @@ def _open_file(path: Path, axes: str | None, raw: bool) -> Stack:
         from labelfield.images.containers.tiff import open_tiff
 
         return open_tiff(path, axes, raw)
-    if start.startswith(b"\x89HDF") or suffix in HDF5_SUFFIXES:
-        from labelfield.images.containers.hdf5 import open_hdf5
-
+    if start.startswith(b"\x89HDF") or container == "hdf5":
         return open_hdf5(path, inner, axes)
-    is_vrt = suffix == ".vrt" and b"<VRTDataset" in start
-    if is_vrt or start.startswith((b"\0\0\0\x0cjP", b"\xffO\xffQ")):
+    is_vrt = container == "vrt" and b"<VRTDataset" in start
+    if is_vrt or start.startswith(JPEG_2000_SIGNATURES):
         from labelfield.images.containers.gdal import open_raster
         from labelfield.images.containers.vrt import vrt_files
 

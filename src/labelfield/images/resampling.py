@@ -56,13 +56,10 @@ def nearest(read: Reader, old: Grid, new: Grid, window: Window | None) -> np.nda
     """A window, on the `new` grid, of labels that are read on the `old` one."""
     window = window or Window.whole(new)
     seen = support(window, old, new)
-    places = (
-        (2 * np.arange(start, stop) + 1) * before // (2 * after) - origin
-        for start, stop, before, after, origin in zip(
-            window.start, window.stop, old, new, seen.start, strict=True
-        )
-    )
-    return read(seen)[np.ix_(*places)]
+    values = read(seen)
+    for axis, span in enumerate(window.slices):
+        values = values.take((2 * np.r_[span] + 1) * old[axis] // (2 * new[axis]) - seen.start[axis], axis)
+    return values
 
 
 def interpolated(read: Reader, old: Grid, new: Grid, window: Window | None) -> np.ndarray:

@@ -10,9 +10,7 @@ from labelfield.classes import UNLABELLED
 from labelfield.errors import InputError
 from labelfield.images.layout import Layout, UnknownAxesError
 from labelfield.images.opening import open_stack
-from labelfield.images.score_forms import (
-    class_axis,
-)
+from labelfield.images.score_forms import class_axis
 from labelfield.images.source import ImageSource, Stack, Volume
 from labelfield.images.views import Joined
 
@@ -51,8 +49,8 @@ def array_channels(
         )
     if outer and len(layouts) > 1:  # With as many classes as slices, only the values can tell them apart.
         corner = np.asarray(array[(slice(0, UNLABELLED),) * (array.ndim - 2) + (slice(0, 8),) * 2], float)
-        are_shares = [one for one in layouts if np.allclose(corner.sum(one.axes.index("C")), 1, atol=0.01)]
-        layouts = are_shares or layouts
+        sum_to_one = [one for one in layouts if np.allclose(corner.sum(one.axes.index("C")), 1, atol=0.01)]
+        layouts = sum_to_one or layouts
     readings = {layout.axes.find("C"): (layout.image_shape[2], *layout.image_shape[:2]) for layout in layouts}
     axis = class_axis(name, readings, stack.slices[0], class_count)
     slices = open_as(axes=next(one.axes for one in layouts if one.axes.find("C") == axis)).slices

@@ -69,8 +69,8 @@ def judge_values(name: str, values: np.ndarray, class_count: int | None) -> tupl
         return "logits", len(values)
     totals = sample.sum(axis=0)
     is_percent = np.allclose(totals, 100, rtol=_ROUNDING) or np.allclose(totals, 255, rtol=_ROUNDING)
-    are_shares = sample.max() <= 1 + _ROUNDING or values.dtype.kind != "f" or is_percent
-    return "probabilities" if are_shares else "logits", len(values)
+    are_probabilities = sample.max() <= 1 + _ROUNDING or values.dtype.kind != "f" or is_percent
+    return "probabilities" if are_probabilities else "logits", len(values)
 
 
 def channels_in_picture(name: str, values: np.ndarray) -> int:

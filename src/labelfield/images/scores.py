@@ -47,15 +47,15 @@ class ScoreSource(ImageSource):
         stored_shape: tuple[int, ...],
         grid: tuple[int, ...],
         class_count: int | None,
-        silence: float | None = None,
+        nodata: float | None = None,
     ) -> None:
-        """`stored_shape` has the channels first. Pixels that hold the value `silence` say nothing."""
+        """`stored_shape` has the channels first. Pixels that hold `nodata` favour no class."""
         self.name, self.dtype = name, np.dtype(np.float32)
-        self._planes, self._stored, self._silence = planes, stored_shape[1:], silence
+        self._planes, self._stored, self._nodata = planes, stored_shape[1:], nodata
         values = _judged_values(planes, stored_shape)
-        if silence is not None:
-            silent = self._silent(values)
-            values = np.zeros_like(values) if silent.all() else values[:, None, ~silent]
+        if nodata is not None:
+            missing = self._missing(values)
+            values = np.zeros_like(values) if missing.all() else values[:, None, ~missing]
         self.kind, class_count = judge_values(name, values, class_count)
         self.shape = (*grid, class_count)
 
@@ -73,25 +73,24 @@ class ScoreSource(ImageSource):
             scores = _blend(scores, places[axis] - covering.start[axis], axis + 1)
         return self._probabilities(scores)
 
-    def _silent(self, stored: np.ndarray) -> np.ndarray:
-        return ((stored == self._silence) | np.isnan(stored)).any(axis=0)
+    def _missing(self, stored: np.ndarray) -> np.ndarray:
+        return ((stored == self._nodata) | np.isnan(stored)).any(axis=0)
 
     def _scores(self, stored: np.ndarray) -> np.ndarray:
         """Stored values as new float32 ones that can be interpolated, one plane to a class."""
         scores = np.array(stored, np.float32, order="C")
-        silent = None if self._silence is None else self._silent(stored)
-        if silent is not None:
-            scores[:, silent] = 0.5 if self.kind == "probabilities" else 0
+        missing = None if self._nodata is None else self._missing(stored)
+        if missing is not None:
+            scores[:, missing] = 0.5 if self.kind == "probabilities" else 0
         refuse_nan(self.name, scores)
         count = self.bands
         if self.kind in ("labels", "black and white"):
             labels = (scores[0] if self.kind == "labels" else scores[0] > 0).astype(np.int64)
-            if silent is not None:
-                labels[silent] = UNLABELLED
+            if missing is not None:
+                labels[missing] = UNLABELLED
             refuse_other_labels(self.name, labels, count)
-            return np.equal.outer(np.arange(count), labels) * np.float32(_LABEL_TRUST) + np.float32(
-                (1 - _LABEL_TRUST) / count
-            )
+            is_label = np.equal.outer(np.arange(count), labels)
+            return is_label * np.float32(_LABEL_TRUST) + np.float32((1 - _LABEL_TRUST) / count)
         scores.clip(-_MAX_SCORE if self.kind == "logits" else 0, _MAX_SCORE, out=scores)
         if len(scores) == 1:
             return np.concatenate([np.zeros_like(scores) if self.kind == "logits" else 1 - scores, scores])
@@ -126,11 +125,11 @@ def open_stack_scores(scores: Any, stack: Stack, class_count: int | None = None)
 
 def _open(scores: Any, stack: Stack, class_count: int | None) -> ScoreSource:
     """A stack's scores are one source, whose first axis runs over all the slices."""
-    first, silence = stack.slices[0], None
+    first, nodata = stack.slices[0], None
     if not isinstance(scores, str | os.PathLike):
         name = f"the scores for {stack.name if stack.axes else first.name}"
         if np.ma.is_masked(scores):
-            scores, silence = scores.astype(np.float32).filled(np.nan), np.nan
+            scores, nodata = scores.astype(np.float32).filled(np.nan), np.nan
         # NumPy can take neither a tensor's gradient nor its bfloat16.
         array = scores.detach().float() if hasattr(scores, "detach") else scores
         array = array if isinstance(getattr(array, "dtype", None), np.dtype) else np.asarray(array)
@@ -141,18 +140,17 @@ def _open(scores: Any, stack: Stack, class_count: int | None) -> ScoreSource:
     else:
         name, stored = str(path), file_channels(path, stack)
         # A nodata value such as 0 is a score too.
-        silence = None if stored.nodata is None or 0 <= stored.nodata <= UNLABELLED else stored.nodata
-        if stored.valid is not None and silence is None:
-            silence = np.nan
+        nodata = None if stored.nodata is None or 0 <= stored.nodata <= UNLABELLED else stored.nodata
+        if stored.valid is not None and nodata is None:
+            nodata = np.nan
     bands = stored.bands - (stored.has_alpha and stored.bands == 2)
     if stored.path and stored.path.suffix.lower() != ".npy":
         if bands == 3 and stored.dtype == np.uint8 and stored.valid is None:
-            bands = channels_in_picture(
-                name, _judged_values(partial(_bands_first, stored), (3, *stored.grid))
-            )
+            values = _judged_values(partial(_bands_first, stored), (3, *stored.grid))
+            bands = channels_in_picture(name, values)
         class_axis(name, {2: (bands, stored.grid[-2], stored.grid[-1])}, first, class_count)
     planes, grid = partial(_bands_first, stored, count=bands), (*stored.grid[:-2], *first.grid)
-    return ScoreSource(name, planes, (bands, *stored.grid), grid, class_count, silence)
+    return ScoreSource(name, planes, (bands, *stored.grid), grid, class_count, nodata)
 
 
 class ScoreFolder:

@@ -1,7 +1,7 @@
 """The one view of an image that the models read from: any window of it, on demand."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -102,6 +102,17 @@ class ArraySource(ImageSource):
         return self._pixels if window is None else self._pixels[window.slices]
 
 
+class ComputedSource(ImageSource):
+    """One band on the grid of `like`, whose windows come from `compute` without an axis of bands."""
+
+    def __init__(self, like: ImageSource, dtype: type, compute: Callable[[Window], np.ndarray]) -> None:
+        self.name, self.shape, self.dtype = like.name, (*like.grid, 1), np.dtype(dtype)
+        self._compute = compute
+
+    def read(self, window: Window | None = None) -> np.ndarray:
+        return self._compute(window or self.bounds)[..., None].astype(self.dtype, copy=False)
+
+
 class DerivedSource(ImageSource):
     """Another source seen differently. It starts with that source's description."""
 
@@ -143,10 +154,8 @@ class Volume(DerivedSource):
         self.valid = Volume(masks, name) if len(masks) == len(slices) else None
         # Slices that were cut from a volume are read from it in one piece, which is much quicker.
         whole = first.base if isinstance(first, _Plane) and first.base.shape == self.shape else None
-        is_whole = all(
-            isinstance(image, _Plane) and (image.base, image.axis, image.index) == (whole, 0, index)
-            for index, image in enumerate(slices)
-        )
+        places = [(one.base, one.axis, one.index) for one in slices if isinstance(one, _Plane)]
+        is_whole = places == [(whole, 0, index) for index in range(len(slices))]
         self._whole: ImageSource | None = whole if is_whole else None
         self._slices = [] if is_whole else list(slices)
         self._pixel_size = first.spacing
@@ -163,9 +172,8 @@ class Volume(DerivedSource):
             return self._whole.read(window)
         window = window or self.bounds
         pixels = np.empty((*window.shape, self.bands), self.dtype)
-        in_plane = Window(*window.start[1:], *window.stop[1:])
         for plane, image in zip(pixels, self._slices[window.slices[0]], strict=True):
-            plane[:] = image.read(in_plane)
+            plane[:] = image.read(window.face(0))
         return pixels
 
 
@@ -199,15 +207,9 @@ class Stack(NamedTuple):
         """One source for each time point or other index that is not a direction in space."""
         if self.depth == 1:
             return self.slices
-        starts = range(0, len(self.slices), self.depth)
-        return tuple(
-            Volume(
-                self.slices[start : start + self.depth],
-                f"{self.name}, frame {number}" if len(starts) > 1 else self.name,
-                self.spacing,
-            )
-            for number, start in enumerate(starts, 1)
-        )
+        groups = [self.slices[start : start + self.depth] for start in range(0, len(self.slices), self.depth)]
+        names = [f"{self.name}, frame {at + 1}" for at in range(len(groups))] if groups[1:] else [self.name]
+        return tuple(Volume(group, name, self.spacing) for group, name in zip(groups, names, strict=True))
 
     def with_spacing(self, spacing: Spacing | None) -> "Stack":
         """Give the slices this spacing, and the voxels too if it has three sizes."""

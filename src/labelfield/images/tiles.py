@@ -54,6 +54,9 @@ class Window(tuple[int, ...]):
     def slices(self) -> tuple[slice, ...]:
         return tuple(map(slice, self.start, self.stop))
 
+    def meets(self, other: "Window") -> bool:
+        return min(self.overlap(other).shape) > 0
+
     def overlap(self, other: "Window") -> "Window":
         """The part shared with a window that meets this one."""
         return Window(*map(max, self.start, other.start), *map(min, self.stop, other.stop))

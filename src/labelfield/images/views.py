@@ -6,28 +6,22 @@ from functools import partial
 import numpy as np
 
 from labelfield.errors import InputError
+from labelfield.images.resampling import nearest
 from labelfield.images.source import DerivedSource, ImageSource
 from labelfield.images.tiles import Window, cut_tiles
 
-# For each EXIF orientation: whether to flip the stored rows, flip the columns, and then swap the two.
-_ORIENTATIONS = {
-    2: (False, True, False),
-    3: (True, True, False),
-    4: (True, False, False),
-    5: (False, False, True),
-    6: (True, False, True),
-    7: (True, True, True),
-    8: (False, True, True),
-}
+# The EXIF orientations in which the stored rows are flipped, the columns are, and the two are then swapped.
+_FLIP_ROWS, _FLIP_COLUMNS, _SWAP = {3, 4, 6, 7}, {2, 3, 7, 8}, {5, 6, 7, 8}
 _PROBE_SIDE, _PROBES = 1024, 16
 # A cut-out has some partly transparent pixels along its edge; a measured band has little else.
 _SOFT_EDGE_SHARE = 0.05
 
 
 class _Upright(DerivedSource):
-    def __init__(self, base: ImageSource, orientation: int) -> None:
+    def __init__(self, base: ImageSource, orientation: int | None) -> None:
         super().__init__(base)
-        self._flip_rows, self._flip_columns, self._swap = _ORIENTATIONS[orientation]
+        self._flip_rows, self._flip_columns = orientation in _FLIP_ROWS, orientation in _FLIP_COLUMNS
+        self._swap = orientation in _SWAP
         self.valid, self.orientation = base.valid and _Upright(base.valid, orientation), None
         if self._swap:
             self.shape = (base.shape[1], base.shape[0], base.shape[2])
@@ -85,17 +79,12 @@ class Resampled(DerivedSource):
     def read(self, window: Window | None = None) -> np.ndarray:
         if self.grid == self.base.grid:
             return self.base.read(window)
-        spans = zip((window or self.bounds).slices, self.base.grid, self.grid, strict=True)
-        rows, columns = ((2 * np.r_[span] + 1) * old // (2 * new) for span, old, new in spans)
-        pixels = self.base.read(
-            Window(int(rows[0]), int(columns[0]), int(rows[-1]) + 1, int(columns[-1]) + 1)
-        )
-        return pixels.take(rows - rows[0], axis=0).take(columns - columns[0], axis=1)
+        return nearest(self.base.read, self.base.grid, self.grid, window)
 
 
 def as_displayed(source: ImageSource) -> ImageSource:
     """An image turned as its orientation says. Map coordinates refer to stored pixels, so a map is not."""
-    if source.orientation not in _ORIENTATIONS or source.georeference or len(source.grid) > 2:
+    if source.orientation not in range(2, 9) or source.georeference or len(source.grid) > 2:
         return source
     return _Upright(source, source.orientation)
 

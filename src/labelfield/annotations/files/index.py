@@ -31,13 +31,16 @@ class FileIndex:
         self._folders: dict[Path, tuple[str, ...]] = {}
         self.unlabelled: list[Path] = []
         """The images that lie among the labelled ones, but have no labels."""
+        self.split: str | None = None
+        self.splits: tuple[str, ...] = ()
+        """The split that `choose_split` has chosen, and all that it found."""
         self.json_formats: dict[Path, Format | None] = {}
         self.is_config = self.label_root.suffix.lower() in (".yaml", ".yml")
         """Whether the labels were given as a YAML file, which stands for its folder."""
         walked = self.label_root.parent if self.is_config else self.label_root
         self._pictures: set[Path] = set()
         self.label_files = self._walk(walked)
-        self._suffixes = [file.suffix.lower() for file in self.label_files]
+        self._with_suffixes = [(file, file.suffix.lower()) for file in self.label_files]
         if self.is_config and image_root == self.label_root:
             image_root = walked
         elif image_root.is_file() and not is_image(image_root):
@@ -45,9 +48,7 @@ class FileIndex:
         self.image_root = image_root
         self.is_apart = not image_root.samefile(walked)
         """Whether the labels and the images were given separately."""
-        configs = sorted(
-            self.labels(".yaml", ".yml"), key=lambda file: (len(file.parts), file.stem != "data")
-        )
+        configs = sorted(self.labels(".yaml", ".yml"), key=lambda one: (len(one.parts), one.stem != "data"))
         named = (file for file in configs if _NAMES_KEY.search(self.opening(file, 2**16)))
         self.config_file = self.label_root if self.is_config else next(named, None)
         self.config = Config()
@@ -56,9 +57,7 @@ class FileIndex:
                 self.config = read_config(self.config_file)
 
     def labels(self, *suffixes: str) -> list[Path]:
-        return [
-            file for file, suffix in zip(self.label_files, self._suffixes, strict=True) if suffix in suffixes
-        ]
+        return [file for file, suffix in self._with_suffixes if suffix in suffixes]
 
     def pictures(self, files: list[Path]) -> list[Path]:
         """Those of the listed files that are images or masks."""
@@ -102,13 +101,12 @@ class FileIndex:
     def images(self) -> list[Path]:
         """The image files that are not, by their place, masks or by-products."""
         files = self.pictures(self.image_files)
-        if self.is_apart and not _is_inside(self.image_root, self.label_root):
+        if self.is_apart and not self.image_root.resolve().is_relative_to(self.label_root.resolve()):
             labels = {os.path.realpath(file) for file in self.pictures(self.label_files)}
             files = [file for file in files if not labels or os.path.realpath(file) not in labels]
         photographs = (file for file in files if file.suffix.lower() in JPEG_SUFFIXES)
-        images = group_files(
-            [file for file in files if self.role(file) in ("images", None)] or [*photographs]
-        )
+        files = [file for file in files if self.role(file) in ("images", None)] or list(photographs)
+        images = group_files(files)  # A scene's band files become one path.
         for image in images:
             if image not in self._folders and (bands := band_files(image)):
                 self._folders[image] = self.folders(bands[0])
@@ -174,7 +172,3 @@ def enclosing_folders(folder: Path, roles: tuple[str, ...]) -> list[Path]:
         folder = Path(os.path.normpath(folder / ".."))
         folders.append(folder)
     return folders
-
-
-def _is_inside(path: Path, folder: Path) -> bool:
-    return path.resolve().is_relative_to(folder.resolve())

@@ -7,16 +7,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
-from labelfield.images.names import IMAGE_SUFFIXES, stem_of
+from labelfield.images.names import CONTAINERS, stem_of
 
 Role = Literal["images", "masks", "other"]
 
-_SPLITS = {
-    "train": ("train", "training", "trainannot"),
-    "val": ("val", "valid", "validation", "valannot"),
-    "test": ("test", "testing", "testannot"),
+_SPLIT_OF_WORD = {
+    **dict.fromkeys(("train", "training", "trainannot"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "valannot"), "val"),
+    **dict.fromkeys(("test", "testing", "testannot"), "test"),
 }
-_SPLIT_OF_WORD = {word: split for split, spellings in _SPLITS.items() for word in spellings}
 
 # In order of preference, for data that has more than one kind.
 _MASK_WORDS = (
@@ -26,33 +25,15 @@ _MASK_WORDS = (
     *("scribble", "scribbles"),
 )
 _IMAGE_WORDS = (
-    *(
-        "image",
-        "images",
-        "img",
-        "imgs",
-        "jpegimages",
-        "leftimg8bit",
-        "photo",
-        "photos",
-        "picture",
-        "pictures",
-    ),
-    *("raw", "rgb", "sat", "tile", "frame", "frames", "input", "inputs", "original"),
+    *("image", "images", "img", "imgs", "jpegimages", "leftimg8bit", "photo", "photos", "picture"),
+    *("pictures", "raw", "rgb", "sat", "tile", "frame", "frames", "input", "inputs", "original"),
 )
 _OTHER_WORDS = ("segmentationobject", "visualization", "overlays", "probabilities", "uncertainty")
 
-_TOOL_AFFIXES = (
-    r"ground[-_ ]?truth",
-    "gtfine_labelids",
-    "cp_masks",
-    "labell?ed$",
-    "mask of",
-    r"simple[ _]segmentation",
-)
-_MASK_AFFIX = "|".join([*_TOOL_AFFIXES, *sorted(_MASK_WORDS, key=len, reverse=True)])
-_SUFFIXES = re.compile(f"(?:{'|'.join(map(re.escape, [*IMAGE_SUFFIXES, '.ome']))})+$")
-_DIGEST = re.compile(r"[0-9a-f]{16,}")
+_TOOL_AFFIXES = r"ground[-_ ]?truth|gtfine_labelids|cp_masks|labell?ed$|mask of|simple[ _]segmentation"
+_MASK_AFFIX = "|".join([_TOOL_AFFIXES, *sorted(_MASK_WORDS, key=len, reverse=True)])
+_SUFFIXES = re.compile(f"(?:{'|'.join(map(re.escape, [*CONTAINERS, '.ome']))})+$")
+_DIGEST, _WORD = re.compile(r"[0-9a-f]{16,}"), re.compile(r"[^\W\d_]+|\d+")
 _BY_PRODUCT = re.compile(r"_(flows|cp_outlines|cp_output|outlines|probabilities|uncertainty)$")
 _MASK_NUMBER = re.compile(r"(?<=mask)[-_ ]?\d+$")
 _IMAGE_AFFIX = "|".join(sorted(_IMAGE_WORDS, key=len, reverse=True))
@@ -112,19 +93,17 @@ def labels_among(files: Collection[Path]) -> set[Path]:
 
 def _derived(files: Collection[Path], strip: Callable[[str], str]) -> set[Path]:
     stems = {file: file_stem(file) for file in files}
-    plain = {without_image_affix(stem) for stem in stems.values() if strip(stem) == stem} | set(
-        stems.values()
-    )
+    plain = {*stems.values(), *(without_image_affix(stem) for stem in stems.values() if strip(stem) == stem)}
     rests = ((file, bare_stem(strip(stem))) for file, stem in stems.items() if strip(stem) != stem)
     return {file for file, rest in rests if rest in plain or without_image_affix(rest) in plain}
 
 
 def distinguishing_words(names: Iterable[str], shared: Iterable[str]) -> list[str]:
     """The words and numbers in a mask's path that are not in its image's, and say more than "mask"."""
-    words = [word for name in names for word in re.findall(r"[^\W\d_]+|\d+", _DIGEST.sub("", name))]
-    for word in (word for name in shared for word in re.findall(r"[^\W\d_]+|\d+", _DIGEST.sub("", name))):
-        if (at := next((at for at, own in enumerate(words) if fold(own) == fold(word)), None)) is not None:
-            del words[at]
+    words, common = (_WORD.findall(_DIGEST.sub("", "/".join(path))) for path in (names, shared))
+    for word in map(fold, common):
+        if word in (folded := list(map(fold, words))):
+            del words[folded.index(word)]
     return [word for word in words if not (role_named(word) or split_named(word) or fold(word) == "ground")]
 
 

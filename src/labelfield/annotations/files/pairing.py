@@ -4,9 +4,10 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar
+from typing import TypeVar
 
 from labelfield.annotations.diagnostics import some
 from labelfield.annotations.files.index import FileIndex, is_image, is_one_file, split_hint
@@ -27,19 +28,13 @@ from labelfield.images.names import unread_reason
 _UPLOAD_PREFIX = re.compile(r"^(?!(19|20)\d\d[01]\d[0-3]\d)[0-9a-f]{8}-")
 
 
-class Pair(NamedTuple):
+@dataclass(frozen=True, order=True)
+class Pair:
     label: Path
     image: Path | None
 
 
-class _Labelled(Protocol):
-    @property
-    def label(self) -> Path: ...
-    @property
-    def image(self) -> Path | None: ...
-
-
-Labelled = TypeVar("Labelled", bound=_Labelled)
+Labelled = TypeVar("Labelled", bound=Pair)
 
 
 class ImageFinder:
@@ -48,7 +43,7 @@ class ImageFinder:
     def __init__(self, index: FileIndex, images: Sequence[Path] | None = None) -> None:
         self._index, self._images = index, index.images if images is None else images
         self._by_name = self._grouped(lambda image: fold(image.stem))
-        self._by_stem = self._grouped(lambda image: file_stem(image))
+        self._by_stem = self._grouped(file_stem)
         self._as_uploaded = self._grouped(lambda image: _as_uploaded(file_stem(image)))
         self._unprefixed = self._grouped(lambda image: _UPLOAD_PREFIX.sub("", file_stem(image)))
         self._by_core = self._grouped(lambda image: without_image_affix(file_stem(image)))
@@ -96,9 +91,7 @@ class ImageFinder:
 
         def image_of(label: Path) -> Path | None:
             names = self._index.folders(label)[::-1]
-            own = [
-                folder for folder, name in zip(label.parents, names, strict=False) if not split_named(name)
-            ]
+            own = [folder for folder in label.parents[: len(names)] if not split_named(folder.name)]
             if not without_mask_affix(file_stem(label)):  # Such as RoiSet.zip.
                 own += label.parents[: len(names) + 1]
             alone = (inside[folder] for folder in own if len(inside[folder]) == 1)
@@ -183,9 +176,7 @@ def paired(index: FileIndex, items: Sequence[Labelled], *, once: bool = True) ->
     return [item for item in items if item.image]
 
 
-def note_unlabelled_images(
-    index: FileIndex, items: Sequence[_Labelled], spare: Iterable[Path | None]
-) -> None:
+def note_unlabelled_images(index: FileIndex, items: Sequence[Pair], spare: Iterable[Path | None]) -> None:
     """Record the images that lie among those of `items`, yet are neither theirs nor `spare`."""
     used = {item.image for item in items if item.image}
     folders, known = {image.parent for image in used}, used.union(spare)

@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import TypeVar
 
 from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.naming import bare_stem, file_stem, usual_split_name
@@ -15,12 +15,6 @@ Item = TypeVar("Item")
 
 _USUAL = ("train", "val", "test")
 _CLASS_PRESENCE_LIST = re.compile(r".+_(train|val|trainval|test)")
-
-
-class ChosenSplit(NamedTuple, Generic[Item]):
-    items: list[Item]
-    split: str | None
-    splits: tuple[str, ...]
 
 
 class Splits:
@@ -43,22 +37,20 @@ class Splits:
         return {split for file in known for split in self._listed.get(file_stem(file), ())}
 
 
-def choose_split(index: FileIndex, items: Iterable[tuple[Item, set[str]]]) -> ChosenSplit[Item]:
+def choose_split(index: FileIndex, rows: list[tuple[Item, set[str]]]) -> list[Item]:
     """Keep the items, each given with its splits, of the split that the user wants."""
-    rows, wanted = list(items), index.options.split
-    found = {split for _, splits in rows for split in splits}
+    wanted, found = index.options.split, {split for _, splits in rows for split in splits}
     if found and "train" not in found:
         rows = [(item, splits or {"train"}) for item, splits in rows]
         found = {split for _, splits in rows for split in splits}
-    names = (*(name for name in _USUAL if name in found), *sorted(found.difference(_USUAL)))
-    if wanted == "all" or not rows or (not names and not isinstance(wanted, str)):
-        return ChosenSplit([item for item, _ in rows], None, names)
-    split = _wanted_split(index.label_root, wanted, names)
+    index.splits = (*(name for name in _USUAL if name in found), *sorted(found.difference(_USUAL)))
+    if wanted == "all" or not rows or (not found and not isinstance(wanted, str)):
+        return [item for item, _ in rows]
+    index.split = _wanted_split(index.label_root, wanted, index.splits)
     if outside := sum(not splits for _, splits in rows):
-        index.diagnostics.decide(
-            f"label files that are in no split are left out: {outside} ({option('split', 'all')})"
-        )
-    return ChosenSplit([item for item, splits in rows if split in splits], split, names)
+        unless = option("split", "all")
+        index.diagnostics.decide(f"label files that are in no split are left out: {outside} ({unless})")
+    return [item for item, splits in rows if index.split in splits]
 
 
 def _wanted_split(root: Path, wanted: str | Sequence[str] | None, names: tuple[str, ...]) -> str:
@@ -68,20 +60,16 @@ def _wanted_split(root: Path, wanted: str | Sequence[str] | None, names: tuple[s
     for name in map(usual_split_name, preferred):
         if name in names:
             return name
-    remedy = (
-        f"choose from {', '.join(names)} with {option('split')}" if names else "it is not divided into splits"
-    )
+    choices = f"choose from {', '.join(names)} with {option('split')}"
+    remedy = choices if names else "it is not divided into splits"
     raise InputError(f"{root}: it has no labelled {' or '.join(preferred)} split; {remedy}")
 
 
 def _lists(index: FileIndex, task: str) -> list[Path]:
     texts = index.labels(".txt")
-    in_voc = [
-        file
-        for file in texts
-        if "ImageSets" in index.folders(file) and not _CLASS_PRESENCE_LIST.fullmatch(file.stem)
-    ]
+    in_voc = [file for file in texts if "ImageSets" in index.folders(file)]
+    in_voc = [file for file in in_voc if not _CLASS_PRESENCE_LIST.fullmatch(file.stem)]
     lists = [file for file in in_voc if file.parent.name == task] or in_voc
     # CVAT calls its one list "default" when the user has made no subsets.
-    lists = [] if [file.stem for file in lists] == ["default"] * len(lists) else lists
+    lists = [] if all(file.stem == "default" for file in lists) else lists
     return lists or [file for file in texts if usual_split_name(file.stem) in _USUAL]

@@ -12,10 +12,10 @@ from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.json_files import json_files
 from labelfield.annotations.files.naming import split_named
 from labelfield.annotations.files.pairing import ImageFinder
-from labelfield.annotations.files.splits import ChosenSplit, choose_split
+from labelfield.annotations.files.splits import choose_split
 from labelfield.annotations.shapes.assembly import assemble
 from labelfield.annotations.shapes.drawings import Drawing, Shape, check_stated_size
-from labelfield.annotations.shapes.geometry import Runs, points, polygon, rectangle, rotated
+from labelfield.annotations.shapes.geometry import Runs, points, polygon, rectangle
 from labelfield.annotations.text import read_json, validated
 from labelfield.classes import clean_name
 from labelfield.images.source import ImageSource
@@ -67,18 +67,17 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
         split = index.folder_split(file) or split_named(file.stem)
         return {split} if split and file != index.label_root else set()
 
-    choice = choose_split(index, [(file, splits_of(file)) for file in files])
     drawings: list[Drawing] = []
     declared: list[str] = []
     finder = ImageFinder(index)
-    for file in choice.items:
+    for file in choose_split(index, [(file, splits_of(file)) for file in files]):
         with index.diagnostics.reading(file):
             if b'"segments_info"' in index.opening(file, 2**20):
                 raise ValueError("COCO panoptic files are not read; export instances, or masks of classes")
             content = validated(read_json(file), _File)
             drawings += _drawings(finder, file, content)
             declared += _declared(content)
-    return assemble(index, ChosenSplit(drawings, choice.split, choice.splits), declared)
+    return assemble(index, drawings, declared)
 
 
 def _declared(content: _File) -> list[str]:
@@ -137,8 +136,7 @@ def _shape(name: str, annotation: _Annotation, image: ImageSource) -> Shape:
     corner, size = points(annotation.bbox)
     attributes = annotation.attributes if isinstance(annotation.attributes, dict) else {}
     degrees = validated(attributes.get("rotation", 0), float)  # CVAT's addition.
-    corners = rotated(rectangle(*corner, *(corner + size)), degrees, corner + size / 2)
-    return Shape(name, polygon(corners), "box")
+    return Shape(name, rectangle(corner, corner + size, degrees), "box")
 
 
 def _decode_counts(text: str) -> list[int]:

@@ -15,16 +15,7 @@ from labelfield.annotations.files.splits import Splits, choose_split
 from labelfield.annotations.formats import voc
 from labelfield.annotations.shapes.assembly import assemble
 from labelfield.annotations.shapes.drawings import Drawing, Shape, check_stated_size, join_groups
-from labelfield.annotations.shapes.geometry import (
-    Runs,
-    dots,
-    ellipse,
-    points,
-    polygon,
-    rectangle,
-    rotated,
-    stroke,
-)
+from labelfield.annotations.shapes.geometry import Runs, dots, ellipse, points, polygon, rectangle, stroke
 from labelfield.annotations.text import MAX_JSON_BYTES, read_xml
 from labelfield.classes import clean_name
 from labelfield.images.source import ImageSource
@@ -81,11 +72,11 @@ def _shape(item: Element) -> Shape | None:
         case "polygon":
             return Shape(name, polygon(numbers("points")))
         case "box":
-            low, high = numbers("xtl", "ytl", "xbr", "ybr")
-            return Shape(name, polygon(rotated(rectangle(*low, *high), degrees, (low + high) / 2)), "box")
+            corner, opposite = numbers("xtl", "ytl", "xbr", "ybr")
+            return Shape(name, rectangle(corner, opposite, degrees), "box")
         case "ellipse":
             centre, radii = numbers("cx", "cy", "rx", "ry")
-            return Shape(name, polygon(rotated(ellipse(centre, *radii), degrees, centre)))
+            return Shape(name, ellipse(centre, radii, degrees))
         case "mask":
             corner, size = numbers("top", "left", "height", "width").astype(int)
             lengths = [int(length) for length in item.get("rle", "").split(",")]

@@ -15,7 +15,7 @@ from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.naming import bare_stem
 from labelfield.annotations.files.pairing import ImageFinder
-from labelfield.annotations.shapes.assembly import assemble_files
+from labelfield.annotations.shapes.assembly import assemble, in_wanted_split
 from labelfield.annotations.shapes.drawings import Drawing, Shape
 from labelfield.annotations.shapes.geometry import Polygon, dots, ellipse, points, polygon, rectangle, stroke
 from labelfield.annotations.text import MAX_TEXT_BYTES, read_bytes
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 # The ROI Manager names a region after its position, and numbers those of one name.
 _NUMBERING = re.compile(r"[-_ \d]+$")
+_MEMBER = re.compile(r"(^|/)[^./][^/]*\.roi$")
 _MIN_LINE_WIDTH = 1.5
 
 
@@ -38,14 +39,14 @@ def find(index: FileIndex) -> list[Path]:
 
 def read(index: FileIndex, files: list[Path]) -> Dataset:
     files_of = defaultdict(list)
-    for file, image in ImageFinder(index).pair(files):
-        files_of[image].append(file)
+    for pair in ImageFinder(index).pair(files):
+        files_of[pair.image].append(pair.label)
     drawings = [
         Drawing(label, image, partial(_shapes, own), is_as_displayed=False)
         for image, own in files_of.items()
         for label in (own[:1] if image else own)
     ]
-    return assemble_files(index, drawings, many=2)
+    return assemble(index, in_wanted_split(index, drawings), many=2)
 
 
 def _shapes(files: list[Path], image: ImageSource) -> list[Shape]:
@@ -59,11 +60,7 @@ def _regions(file: Path) -> list["ImagejRoi"]:
         if file.suffix.lower() == ".roi":
             return [ImagejRoi.frombytes(read_bytes(file))]
         with zipfile.ZipFile(file) as archive:
-            members = [
-                member
-                for member in archive.infolist()
-                if re.search(r"(^|/)[^./][^/]*\.roi$", member.filename)
-            ]
+            members = [member for member in archive.infolist() if _MEMBER.search(member.filename)]
             if sum(member.file_size for member in members) > MAX_TEXT_BYTES:
                 raise ValueError(f"its regions hold over {MAX_TEXT_BYTES:,} bytes, which is the limit")
             regions = [ImagejRoi.frombytes(archive.read(member)) for member in members]
@@ -93,15 +90,11 @@ def _shape(region: "ImagejRoi", image_stem: str) -> Shape:
     if region.composite:
         return shape._replace(areas=[Polygon(*paths)])
     if kind in ("RECT", "OVAL"):
-        corner, size = points(
-            [region.left, region.top, region.right - region.left, region.bottom - region.top]
-        )
+        low, high = points([region.left, region.top, region.right, region.bottom])
         if region.subpixelrect:
-            corner, size = points([region.xd, region.yd, region.widthd, region.heightd])
-        outline = (
-            rectangle(*corner, *(corner + size)) if kind == "RECT" else ellipse(corner + size / 2, *size / 2)
-        )
-        return shape._replace(areas=polygon(outline))
+            low, high = points([region.xd, region.yd, region.widthd, region.heightd]).cumsum(axis=0)
+        areas = rectangle(low, high) if kind == "RECT" else ellipse((low + high) / 2, (high - low) / 2)
+        return shape._replace(areas=areas)
     if kind in ("POLYGON", "FREEHAND", "TRACED"):
         return shape._replace(areas=polygon(paths[0]))
     centres = np.add(paths[0], 0.5)  # Outlines run along the pixels' edges, but lines through their centres.

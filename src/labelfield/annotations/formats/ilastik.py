@@ -13,8 +13,14 @@ from labelfield.annotations.class_names import number_classes
 from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.pairing import ImageFinder
-from labelfield.annotations.image_checks import size_of, with_equal_bands
-from labelfield.annotations.masks.opening import MaskedImage, have_same_slices, readings, scan_frames
+from labelfield.annotations.image_checks import size_of
+from labelfield.annotations.masks.opening import (
+    MaskedImage,
+    have_same_slices,
+    readings,
+    rows_with_equal_bands,
+    scan_frames,
+)
 from labelfield.annotations.masks.reading import pieces_dataset
 from labelfield.annotations.text import validated
 from labelfield.classes import clean_name
@@ -46,15 +52,12 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
         raise InputError(f"{index.label_root}: it holds {len(files)} ilastik projects; give one of them")
     rows: list[MaskedImage] = []
     names: list[str] = []
-    with (
-        diagnostics.reading(file),
-        extra_module("h5py", "volumes", file).File(file, "r", locking=False) as project,
-    ):
+    h5py = extra_module("h5py", "volumes", file)
+    with diagnostics.reading(file), h5py.File(file, "r", locking=False) as project:
         if "PixelClassification/LabelSets" not in project:
             raise ValueError("only pixel classification projects are read; export the labels as TIFF")
-        names = [
-            clean_name(_text(name)) for name in np.ravel(_value(project, "PixelClassification/LabelNames"))
-        ]
+        stored_names = np.ravel(_value(project, "PixelClassification/LabelNames"))
+        names = [clean_name(_text(name)) for name in stored_names]
         finder = ImageFinder(index)
         for key in (label_sets := _group(project, "PixelClassification/LabelSets")):
             if len(blocks := _group(label_sets, key)):
@@ -64,8 +67,8 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
     diagnostics.stop_if_problems()
     classes, labels = number_classes(index, names, names)
     table = {value: labels[name] for value, name in enumerate(names, 1)}
-    images = with_equal_bands([row.image for row in rows], diagnostics)
-    samples = tuple(row.scan.sample(row.stem, image, table) for row, image in zip(rows, images, strict=True))
+    rows = rows_with_equal_bands(rows, diagnostics)
+    samples = tuple(row.scan.sample(row.stem, row.image, table) for row in rows)
     dataset = Dataset(samples, classes, "masks")
     return pieces_dataset(dataset) if index.options.kind == "objects" else dataset
 
@@ -73,7 +76,7 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
 def _read_lane(
     index: FileIndex, finder: ImageFinder, file: Path, lane: Any, blocks: Any
 ) -> list[MaskedImage]:
-    """A lane is one image. Its shape may list the axes in another order than its blocks of labels do."""
+    """ilastik calls each image a lane. Its shape may list the axes in another order than its labels do."""
     axes = _axes(_value(lane, "axistags"))
     lengths = dict(zip(axes, map(int, np.ravel(_value(lane, "shape"))), strict=True)) | {"C": 1}
     placed = [_placed(blocks, name) for name in blocks]
@@ -94,23 +97,16 @@ def _read_lane(
         if path is None:
             raise ValueError(f"its image {written} is missing; put it beside it, or give {option('images')}")
         stem, image = stem_of(path), path / match[2] if match else path
-    choices = [axes, axes.replace("C", ""), strokes.axes + "YX"]
+    choices: list[str | None] = [axes, axes.replace("C", ""), strokes.axes + "YX"]
     # An HDF5 or NumPy array has the project's axes, whereas a picture names its own.
-    is_array = not isinstance(image, Path) or not image.suffix.lower().startswith(
-        (".png", ".jp", ".tif", ".bmp")
-    )
-    for stack in readings(
-        image,
-        written,
-        [*choices, None] if is_array else [None, *choices],
-        spacing=index.options.given_spacing,
-    ):
+    is_picture = isinstance(image, Path) and image.suffix.lower().startswith((".png", ".jp", ".tif", ".bmp"))
+    choices.insert(0 if is_picture else len(choices), None)
+    for stack in readings(image, written, choices, spacing=index.options.given_spacing):
         if have_same_slices(stack, strokes):
             stack = stack._replace(axes=strokes.axes, shape=strokes.shape)
             return scan_frames(stem, stack, strokes)
-    raise ValueError(
-        f"{written} is no longer {size_of(strokes.shape + strokes.slices[0].grid)}, as it was painted"
-    )
+    size = size_of(strokes.shape + strokes.slices[0].grid)
+    raise ValueError(f"{written} is no longer {size}, as it was painted")
 
 
 def _placed(blocks: Any, name: str) -> tuple[Window, np.ndarray]:
@@ -126,7 +122,7 @@ def _placed(blocks: Any, name: str) -> tuple[Window, np.ndarray]:
 def _read_box(blocks: list[tuple[Window, np.ndarray]], box: Window) -> np.ndarray:
     values = np.zeros(box.shape, np.uint8)
     for place, block in blocks:
-        if min(place.overlap(box).shape) > 0:
+        if place.meets(box):
             shared = place.overlap(box)
             part = values[shared.within(box).slices]
             np.maximum(part, block[shared.within(place).slices], out=part, casting="unsafe")

@@ -13,9 +13,9 @@ from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.files.index import FileIndex, is_image
 from labelfield.annotations.files.json_files import json_files
 from labelfield.annotations.files.pairing import ImageFinder
-from labelfield.annotations.shapes.assembly import assemble_files
+from labelfield.annotations.shapes.assembly import assemble, in_wanted_split
 from labelfield.annotations.shapes.drawings import Drawing, Shape, check_stated_size
-from labelfield.annotations.shapes.geometry import Runs, dots, ellipse, points, polygon, rectangle, rotated
+from labelfield.annotations.shapes.geometry import Runs, dots, ellipse, points, polygon, rectangle
 from labelfield.annotations.text import read_json, validated
 from labelfield.classes import clean_name
 from labelfield.images.source import ImageSource
@@ -71,7 +71,7 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
                     image = finder.named(name.lstrip("/"), file)
                     label = file if image else file / Path(name).name
                     drawings.append(Drawing(label, image, partial(_shapes, results)))
-    return assemble_files(index, drawings)
+    return assemble(index, in_wanted_split(index, drawings))
 
 
 def _tasks(content: object) -> list[_Task]:
@@ -102,15 +102,11 @@ def _results_by_image(index: FileIndex, task: _Task) -> dict[str, list[_Result]]
         index.diagnostics.skip("tasks with no finished annotation", Path(next(iter(names.values()))).name)
         return {}
     if len(finished) > 1:
-        index.diagnostics.decide(
-            "of a task's several annotations, the ground truth or else the latest is read"
-        )
+        index.diagnostics.decide("of a task's annotations, the ground truth or else the latest is read")
     results = sorted(finished, key=lambda item: (bool(item.ground_truth), item.updated_at or ""))[-1].result
     targets = {result.to_name for result in results if result.original_width}
     if len(names) > 1 and targets and targets <= names.keys():
-        return {
-            names[key]: [result for result in results if result.to_name == key] for key in sorted(targets)
-        }
+        return {names[key]: [one for one in results if one.to_name == key] for key in sorted(targets)}
     if len(names) > 1 and (len(targets) > 1 or "image" not in names):
         raise ValueError(f"a task shows the images {', '.join(names)}, but no region says which it is on")
     return {names.get("image") or next(iter(names.values())): results}
@@ -144,9 +140,7 @@ def _shapes(results: list[_Result], image: ImageSource) -> list[Shape]:
 
 def _shape(value: Record, image: ImageSource) -> Shape | None:
     """None for a result that is no region, such as a choice about the whole image."""
-    lists = validated(
-        [found for key, found in value.items() if key.endswith("labels")], list[list[str | int]]
-    )
+    lists = validated([value[key] for key in value if key.endswith("labels")], list[list[str | int]])
     labels = list(dict.fromkeys(clean_name(label) for found in lists for label in found))
     if len(labels) > 1:
         raise ValueError(f"a region on {image.name} has several labels: {', '.join(labels)}")
@@ -162,11 +156,10 @@ def _shape(value: Record, image: ImageSource) -> Shape | None:
         return None
     anchor, degrees = points([region.x, region.y])[0] * scale, region.rotation or 0
     if region.radiusX is not None:
-        radii = scale * (region.radiusX, region.radiusY)
-        return Shape(name, polygon(rotated(ellipse(anchor, *radii), degrees, anchor)))
+        return Shape(name, ellipse(anchor, scale * (region.radiusX, region.radiusY), degrees))
     if region.height is not None:
-        corners = rectangle(*anchor, *(anchor + scale * (region.width, region.height)))
-        return Shape(name, polygon(rotated(corners, degrees, anchor)), "box")
+        opposite = anchor + scale * (region.width, region.height)
+        return Shape(name, rectangle(anchor, opposite, degrees, pivot=anchor), "box")
     return Shape(name, dots(anchor[None]), "stroke")
 
 

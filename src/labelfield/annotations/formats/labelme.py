@@ -15,17 +15,9 @@ from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.json_files import json_files
 from labelfield.annotations.files.pairing import ImageFinder
-from labelfield.annotations.shapes.assembly import assemble_files
+from labelfield.annotations.shapes.assembly import assemble, in_wanted_split
 from labelfield.annotations.shapes.drawings import Drawing, Shape, check_stated_size, join_groups
-from labelfield.annotations.shapes.geometry import (
-    Runs,
-    dots,
-    ellipse,
-    points,
-    polygon,
-    rectangle,
-    stroke,
-)
+from labelfield.annotations.shapes.geometry import Runs, dots, ellipse, points, polygon, rectangle, stroke
 from labelfield.annotations.text import read_json, validated
 from labelfield.classes import clean_name
 from labelfield.images.source import ImageSource
@@ -58,7 +50,7 @@ def find(index: FileIndex) -> list[Path]:
 def read(index: FileIndex, files: list[Path]) -> Dataset:
     finder = ImageFinder(index)
     drawings = [Drawing(file, _image_of(index, finder, file), partial(_shapes, file)) for file in files]
-    return assemble_files(index, drawings)
+    return assemble(index, in_wanted_split(index, drawings))
 
 
 def _image_of(index: FileIndex, finder: ImageFinder, file: Path) -> Path | None:
@@ -97,10 +89,9 @@ def _shape(shape: _Shape) -> Shape:
         case "rectangle" | "circle" | "mask" if len(corners) < 2:
             return Shape(name, [])
         case "rectangle":
-            return Shape(name, polygon(rectangle(*corners.min(axis=0), *corners.max(axis=0))), "box")
+            return Shape(name, rectangle(corners.min(axis=0), corners.max(axis=0)), "box")
         case "circle":
-            radius = float(np.linalg.norm(corners[1] - corners[0]))
-            return Shape(name, polygon(ellipse(corners[0], radius, radius)))
+            return Shape(name, ellipse(corners[0], np.linalg.norm(corners[1] - corners[0])))
         case "line" | "linestrip":
             return Shape(name, stroke(corners, _LINE_WIDTH), "stroke")
         case "point" | "points":

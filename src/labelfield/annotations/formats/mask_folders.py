@@ -21,9 +21,8 @@ from labelfield.annotations.files.naming import (
 )
 from labelfield.annotations.files.pairing import ImageFinder, Pair, note_unlabelled_images, paired
 from labelfield.annotations.files.splits import Splits, choose_split
-from labelfield.annotations.image_checks import with_equal_bands
 from labelfield.annotations.masks.objects import object_keys
-from labelfield.annotations.masks.opening import MaskedImage, open_masked
+from labelfield.annotations.masks.opening import MaskedImage, open_all_masked, open_masked
 from labelfield.annotations.masks.parts import parts_dataset
 from labelfield.annotations.masks.reading import mask_dataset
 from labelfield.annotations.masks.scan import MaskScan
@@ -32,8 +31,7 @@ from labelfield.annotations.slices import join_slice_folders
 from labelfield.classes import UNLABELLED
 from labelfield.errors import option
 from labelfield.images.listing import is_slice_folder
-from labelfield.images.names import JPEG_SUFFIXES, stem_of
-from labelfield.runtime.tasks import map_tasks
+from labelfield.images.names import JPEG_SUFFIXES, stem_of, suffix_of
 
 _ZARR_GROUPS = ("zarr.json", ".zgroup")
 _PHOTOGRAPH_SUFFIXES = (*JPEG_SUFFIXES, ".tif", ".tiff")
@@ -59,30 +57,22 @@ def find(index: FileIndex) -> list[Path]:
         # A photograph called mask_1.jpg has an annotation file of its own.
         return (is_twin or file in by_name) and fold(file.stem) not in annotated
 
-    inside = [
-        found.parent
-        for image in index.images
-        if image.is_dir()
-        for name in _ZARR_GROUPS
-        for found in image.glob(f"labels/*/{name}")
-    ]
+    zarrs = (image for image in index.images if suffix_of(image).endswith(".zarr"))
+    inside = [one.parent for zarr in zarrs for name in _ZARR_GROUPS for one in zarr.glob(f"labels/*/{name}")]
     return [file for file in files if file in images and is_beside_its_image(file)] or sorted(inside)
 
 
 def read(index: FileIndex, masks: list[Path]) -> Dataset:
     diagnostics, options, splits = index.diagnostics, index.options, Splits(index, "Segmentation")
     pairs = _one_kind(index, _pair(index, masks))
-    choice = choose_split(index, [(pair, splits.of(*pair)) for pair in pairs])
-    chosen = paired(index, choice.items, once=False)
+    rows = [(pair, splits.of(pair.label, pair.image)) for pair in pairs]
+    chosen = paired(index, choose_split(index, rows), once=False)
     note_unlabelled_images(index, chosen, spare=[*masks, *(pair.image for pair in pairs)])
     listed = find_class_list(index, chosen[0].label)
     _check_one_list(index, chosen, listed)
-    scan = partial(_scan_pair, options=options, diagnostics=diagnostics)
-    found = [row for rows in map_tasks(scan, chosen, "Reading masks") for row in rows]
+    found = open_all_masked(_with_stems(chosen), options, diagnostics, "Reading masks")
     if not found:
         diagnostics.stop_if_problems()
-    images = with_equal_bands([row.image for row in found], diagnostics)
-    found = [row._replace(image=image) for row, image in zip(found, images, strict=True)]
     # In a small split, each image may happen to have a mask of only one class.
     if _share_images(chosen) or (_share_images(pairs) and all(len(row.scan.keys) <= 2 for row in found)):
         diagnostics.stop_if_problems()
@@ -91,10 +81,9 @@ def read(index: FileIndex, masks: list[Path]) -> Dataset:
         others = []
         if options.ignored.is_given or not _is_plainly_listed([row.scan for row in found], listed):
             rest = sorted({pair for pair in pairs if pair.image}.difference(chosen))
-            quietly = partial(_scan_pair, options=options, diagnostics=Diagnostics())
-            others = [row.scan for rows in map_tasks(quietly, rest) for row in rows]
+            others = [row.scan for row in open_all_masked(_with_stems(rest), options, Diagnostics())]
         dataset = _with_object_files(index, mask_dataset(found, listed, options, diagnostics, others), found)
-    return replace(join_slice_folders(index, dataset), split=choice.split, splits=choice.splits)
+    return join_slice_folders(index, dataset)
 
 
 def _pair(index: FileIndex, masks: list[Path]) -> list[Pair]:
@@ -103,9 +92,9 @@ def _pair(index: FileIndex, masks: list[Path]) -> list[Pair]:
         return [Pair(mask, mask.parent.parent) for mask in masks]
     pairs, folders = ImageFinder(index, sorted(images)).pair(masks), [*{image.parent for image in images}]
     is_lone = len(masks) == len(folders) == 1 and not pairs[0].image
-    return (
-        [Pair(masks[0], folders[0])] if is_lone and is_slice_folder(folders[0], index.options.axes) else pairs
-    )
+    if is_lone and is_slice_folder(folders[0], index.options.axes):
+        return [Pair(masks[0], folders[0])]
+    return pairs
 
 
 def _share_images(pairs: list[Pair]) -> bool:
@@ -125,10 +114,8 @@ def _one_kind(index: FileIndex, pairs: list[Pair]) -> list[Pair]:
         if {pair.image for pair in kept if pair.image}.isdisjoint(pair.image for pair in kind):
             kept += kind
         else:
-            folder = index.role_folder(kind[0].label)
-            index.diagnostics.decide(
-                f"{folder}/ labels the same images again and is not read ({option('labels')})"
-            )
+            folder, unless = index.role_folder(kind[0].label), option("labels")
+            index.diagnostics.decide(f"{folder}/ labels the same images again and is not read ({unless})")
     return kept
 
 
@@ -144,19 +131,15 @@ def _is_plainly_listed(scans: list[MaskScan], listed: ClassList | None) -> bool:
     return listed is not None and len(keys) > 1 and keys <= {entry.value for entry in listed.entries}
 
 
-def _scan_pair(pair: Pair, options: Options, diagnostics: Diagnostics) -> list[MaskedImage]:
-    assert pair.image is not None
-    return open_masked(stem_of(pair.image), pair.image, pair.label, options, diagnostics)
+def _with_stems(pairs: list[Pair]) -> list[tuple[str, Path, Path]]:
+    return [(stem_of(pair.image), pair.image, pair.label) for pair in pairs if pair.image]
 
 
 def _with_object_files(index: FileIndex, dataset: Dataset, rows: list[MaskedImage]) -> Dataset:
     """Add the numbered masks in a folder beside the class masks', as `predict`, exports and VOC have them."""
     folders = ("objects", "SegmentationObject") if index.options.kind else ("objects",)
-    own = {
-        (file.parent.parent, file_stem(file)): file
-        for file in index.label_files
-        if file.parent.name in folders
-    }
+    numbered = (file for file in index.label_files if file.parent.name in folders)
+    own = {(file.parent.parent, file_stem(file)): file for file in numbered}
     masks = (row.scan.source.path or Path() for row in rows)
     files = [own.get((mask.parent.parent, file_stem(mask))) for mask in masks]
     if index.options.kind == "masks" or None in files or len(set(files)) < len(files):
@@ -167,7 +150,6 @@ def _with_object_files(index: FileIndex, dataset: Dataset, rows: list[MaskedImag
             keys = object_keys(row.scan)
             objects = row.scan.reader(dict(zip(keys, keys, strict=True)), np.int32(0))
             samples.append(replace(sample, objects=partial(read_labelled, objects, sample.read_mask)))
-    index.diagnostics.decide(
-        f"objects come from the numbered masks ({option('kind', 'masks')} for classes alone)"
-    )
+    unless = option("kind", "masks")
+    index.diagnostics.decide(f"objects come from the numbered masks ({unless} for classes alone)")
     return replace(dataset, samples=tuple(samples), kind="objects")

@@ -16,7 +16,7 @@ from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.json_files import json_files
 from labelfield.annotations.files.naming import fold, split_named, without_mask_affix
 from labelfield.annotations.files.pairing import ImageFinder
-from labelfield.annotations.files.splits import ChosenSplit, Splits, choose_split
+from labelfield.annotations.files.splits import Splits, choose_split
 from labelfield.annotations.formats.vector_layers import WGS84, Feature, Layer, read_layers
 from labelfield.annotations.options import Options, Undrawn
 from labelfield.annotations.shapes.assembly import MANY_SHAPES, assemble
@@ -27,16 +27,7 @@ from labelfield.classes import BACKGROUND, FOREGROUND, clean_name
 from labelfield.errors import InputError, option
 from labelfield.images.source import ImageSource
 
-_CLASS_FIELDS = (
-    "class",
-    "classname",
-    "class_name",
-    "classification",
-    "label",
-    "category",
-    "class_id",
-    "classid",
-)
+_CLASS_FIELDS = "class classname class_name classification label category class_id classid"
 # A GIS or QuPath fills these in by itself.
 _AUTOMATIC_FIELD = re.compile(r"(ogc_)?fid|object_?(id|type)|islocked|measurements|(shape_)?(area|leng(th)?)")
 _LINE_WIDTH = 1.5  # The least, in round figures, that leaves no gap in any direction.
@@ -61,16 +52,15 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
         shared = [image for image in index.images if not split or index.folder_split(image) in (split, None)]
         return [own[file]] if own[file] or not shared else [*shared]
 
-    choice = choose_split(
-        index, [((file, image), splits_of(file, image)) for file in files for image in images_of(file)]
-    )
-    layers: dict[Path, list[_NamedLayer]] = defaultdict(list)
-    for file in dict.fromkeys(file for file, _ in choice.items):
-        with index.diagnostics.reading(file):
-            layers[file] = [_NamedLayer(index, layer, bool(own[file])) for layer in read_layers(file)]
+    rows = [((file, image), splits_of(file, image)) for file in files for image in images_of(file)]
+    layers: dict[Path, list[_NamedLayer]] = {}
     files_of = defaultdict(list)
-    for file, image in choice.items:
+    for file, image in choose_split(index, rows):
         files_of[image].append(file)
+        if file not in layers:
+            layers[file] = []
+            with index.diagnostics.reading(file):
+                layers[file] = [_NamedLayer(index, layer, bool(own[file])) for layer in read_layers(file)]
     drawings = [
         Drawing(found[0], image, partial(_shapes, [layer for file in found for layer in layers[file]]), False)
         for image, found in files_of.items()
@@ -80,8 +70,7 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
     # Regions drawn on a map are samples of their classes, but objects are outlined until none is left.
     is_complete = index.options.kind == "objects" or has_cells or all(layer.outlines_many for layer in every)
     undrawn: Undrawn | None = None if is_complete else "unlabelled"
-    chosen = ChosenSplit(drawings, choice.split, choice.splits)
-    return assemble(index, chosen, undrawn=undrawn, many=0 if has_cells else MANY_SHAPES)
+    return assemble(index, drawings, undrawn=undrawn, many=0 if has_cells else MANY_SHAPES)
 
 
 def _shapes(layers: list["_NamedLayer"], image: ImageSource) -> list[Shape]:
@@ -128,9 +117,8 @@ class _NamedLayer:
         shapes = []
         for index in np.flatnonzero(meets.all(axis=1)):
             number, name, kind, lengths = self._parts[index]
-            paths = np.split(
-                corners[self._starts[index] : self._starts[index + 1]], np.cumsum(lengths[:-1], dtype=int)
-            )
+            own = corners[self._starts[index] : self._starts[index + 1]]
+            paths = np.split(own, np.cumsum(lengths[:-1], dtype=int))
             tool: Tool = "area" if kind == "Polygon" else "stroke"
             shapes.append((number, Shape(name, _areas(kind, paths), tool, self._planes[number])))
         return join_groups(shapes)
@@ -138,35 +126,28 @@ class _NamedLayer:
     def _in_pixels(self, image: ImageSource) -> np.ndarray | None:
         place = image.georeference
         if place is None or (transform := place.transform) is None:
-            if not self._is_for_one_image:
-                self._diagnostics.skip(
-                    "images with no georeferencing and no layer of their name", Path(image.name).name
-                )
-                return None
-            # QGIS lays such an image below the x axis, and gives a layer over it the project's system.
-            is_below = np.median(self._corners[:, 1]) < 0
-            corners = self._corners * (1, -1) if is_below else self._corners
-            fits = (np.median(corners, axis=0) < image.grid[:-3:-1]).all() and np.ptp(
-                corners, axis=0
-            ).min() > 4
-            if self._crs and not (is_below and fits and np.median(corners[:, 0]) > 0):
-                raise InputError(
-                    f"{self._path}: it is in map coordinates, but {image.name} is not georeferenced"
-                )
-            self._diagnostics.decide("coordinates over an image with no georeferencing are pixels")
-            return corners
-        may_be_degrees = (
-            self._path.suffix.lower().endswith("json") and (abs(self._corners) <= (180, 90)).all()
-        )
-        crs = self._crs or (WGS84 if may_be_degrees else None)
+            return self._over_plain_image(image)
+        is_geojson = self._path.suffix.lower().endswith("json")
+        crs = self._crs or (WGS84 if is_geojson and (abs(self._corners) <= (180, 90)).all() else None)
         if crs and place.crs:
             on_map = self._reprojected(crs, place.crs, image.name)
         else:
-            self._diagnostics.decide(
-                "where a layer or its raster states no coordinate system, they share one"
-            )
+            self._diagnostics.decide("a layer and its raster share a coordinate system if either states none")
             on_map = self._corners
         return (on_map - transform[:, 2]) @ np.linalg.inv(transform[:, :2]).T
+
+    def _over_plain_image(self, image: ImageSource) -> np.ndarray | None:
+        if not self._is_for_one_image:
+            name = Path(image.name).name
+            self._diagnostics.skip("images with no georeferencing and no layer of their name", name)
+            return None
+        # QGIS lays such an image below the x axis, and gives a layer over it the project's system.
+        x, y = np.median(self._corners, axis=0)
+        is_below = 0 < x < image.grid[-1] and 0 < -y < image.grid[-2] and np.ptp(self._corners, 0).min() > 4
+        if self._crs and not is_below:
+            raise InputError(f"{self._path}: it is in map coordinates, but {image.name} is not georeferenced")
+        self._diagnostics.decide("coordinates over an image with no georeferencing are pixels")
+        return self._corners * (1, -1) if y < 0 else self._corners
 
     def _reprojected(self, crs: str, target: Any, image_name: str) -> np.ndarray:
         import rasterio.warp
@@ -174,11 +155,10 @@ class _NamedLayer:
         if (key := target.to_wkt()) not in self._projected:
             try:
                 with rasterio.Env():
-                    self._projected[key] = np.transpose(
-                        rasterio.warp.transform(crs, target, *self._corners.T)
-                    )
+                    moved = rasterio.warp.transform(crs, target, *self._corners.T)
             except Exception as error:  # GDAL's errors have no public class.
                 raise InputError(f"{self._path}: cannot reproject it onto {image_name}: {error}") from error
+            self._projected[key] = np.transpose(moved)
         return self._projected[key]
 
 
@@ -188,7 +168,7 @@ def _areas(kind: str, paths: list[np.ndarray]) -> list[Area]:
     if kind == "LineString":
         return stroke(paths[0], _LINE_WIDTH)
     corner = np.floor(paths[0][0])
-    return [Polygon(rectangle(*corner, *(corner + 1)))]
+    return rectangle(corner, corner + 1)
 
 
 def _from_qupath(layer: Layer) -> bool:
@@ -201,16 +181,14 @@ def _is_detection(feature: Feature) -> bool:
 
 def _class_field(layer: Layer, options: Options, diagnostics: Diagnostics) -> str | None:
     """The attribute that holds the class; None if the layer is all one class."""
-    keys = (
-        key for feature in layer.features for key, value in feature.properties.items() if value is not None
-    )
+    keys = (key for one in layer.features for key, value in one.properties.items() if value is not None)
     fields, given = {key.lower(): key for key in keys}, options.class_field
     for_display = {"color", "metadata"} if _from_qupath(layer) else set()
     entered = [key for key in fields if not (_AUTOMATIC_FIELD.fullmatch(key) or key in for_display)]
     if not layer.features or not (entered or given):
         return None
     only = entered if len(entered) == 1 and entered != ["id"] else []
-    for key in [given.lower()] if given else [*_CLASS_FIELDS, *only]:
+    for key in [given.lower()] if given else [*_CLASS_FIELDS.split(), *only]:
         if key in fields:
             diagnostics.decide(f"classes come from the attribute {fields[key]!r} ({option('class_field')})")
             return fields[key]

@@ -15,18 +15,11 @@ from labelfield.images.files import extra_module
 
 WGS84 = "EPSG:4326"
 _DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile"}
+_Single = Literal["Point", "LineString", "Polygon"]
 
 
 class _Geometry(Struct):
-    type: Literal[
-        "Point",
-        "LineString",
-        "Polygon",
-        "MultiPoint",
-        "MultiLineString",
-        "MultiPolygon",
-        "GeometryCollection",
-    ]
+    type: Literal[_Single, "MultiPoint", "MultiLineString", "MultiPolygon", "GeometryCollection"]
     coordinates: list[Any] = []
     geometries: list["_Geometry"] = []
     plane: dict[str, int] = {}
@@ -63,14 +56,12 @@ class Layer(NamedTuple):
 
 
 def read_layers(path: Path) -> list[Layer]:
-    if path.suffix.lower() not in _DRIVERS:
+    if (driver := _DRIVERS.get(path.suffix.lower())) is None:
         return [_geojson(path)]
     fiona, layers = extra_module("fiona", "geo", path), []
     try:
         for name in fiona.listlayers(path.absolute()):
-            with fiona.open(
-                path.absolute(), layer=name, enabled_drivers=[_DRIVERS[path.suffix.lower()]]
-            ) as layer:
+            with fiona.open(path.absolute(), layer=name, enabled_drivers=[driver]) as layer:
                 if layer.schema["geometry"] != "None":  # QGIS keeps its styles in a plain table.
                     features = [_feature(validated(feature.__geo_interface__, _Feature)) for feature in layer]
                     layers.append(Layer(path, name, layer.crs_wkt or None, features))

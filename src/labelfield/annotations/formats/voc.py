@@ -8,9 +8,9 @@ from xml.etree.ElementTree import Element
 from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.pairing import ImageFinder
-from labelfield.annotations.shapes.assembly import assemble_files
+from labelfield.annotations.shapes.assembly import assemble, in_wanted_split
 from labelfield.annotations.shapes.drawings import Drawing, Shape, check_stated_size
-from labelfield.annotations.shapes.geometry import points, polygon, rectangle, rotated
+from labelfield.annotations.shapes.geometry import points, polygon, rectangle
 from labelfield.annotations.text import read_xml
 from labelfield.classes import clean_name
 from labelfield.images.source import ImageSource
@@ -20,17 +20,16 @@ _ROOT = re.compile(rb"<annotation[\s>/]")
 
 def find(index: FileIndex) -> list[Path]:
     """The XML files of each folder that has a VOC file, apart from GIS side files."""
-    files = [
-        file for file in index.labels(".xml") if not file.name.lower().endswith((".aux.xml", ".shp.xml"))
-    ]
+    files = [one for one in index.labels(".xml") if not one.name.lower().endswith((".aux.xml", ".shp.xml"))]
     folders = index.folders_with(files, _ROOT)
     return [file for file in files if file.parent in folders]
 
 
 def read(index: FileIndex, files: list[Path]) -> Dataset:
     # The <filename> inside is not used: it goes stale when files are renamed or copied.
-    drawings = [Drawing(*pair, partial(_shapes, pair.label)) for pair in ImageFinder(index).pair(files)]
-    return assemble_files(index, drawings, "Main")
+    pairs = ImageFinder(index).pair(files)
+    drawings = [Drawing(pair.label, pair.image, partial(_shapes, pair.label)) for pair in pairs]
+    return assemble(index, in_wanted_split(index, drawings, "Main"))
 
 
 def _shapes(file: Path, image: ImageSource) -> list[Shape]:
@@ -57,7 +56,5 @@ def _shape(item: Element) -> Shape:
     # CVAT adds a rotation, about the centre of corners that it counts from 0.
     degrees = float(item.findtext("attributes/attribute[name='rotation']/value") or 0)
     first = 0 if degrees else 1
-    corners = rectangle(min(x0, x1) - first, min(y0, y1) - first, max(x0, x1), max(y0, y1))
-    return Shape(
-        name, polygon(rotated(corners, degrees, corners.mean(axis=0)) if degrees else corners), "box"
-    )
+    corner, opposite = (min(x0, x1) - first, min(y0, y1) - first), (max(x0, x1), max(y0, y1))
+    return Shape(name, rectangle(corner, opposite, degrees), "box")

@@ -50,32 +50,22 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
 
     # An image with no file is empty, unless its whole folder has none, as with a test set yet to be labelled.
     folders, splits = {image.parent for image in labels}, Splits(index)
-    rows = [
-        (
-            Drawing(
-                labels.get(image, image),
-                image,
-                partial(_shapes, labels.get(image), names, index.config.kpt_shape is not None),
-            ),
-            listed_in.get(image) or splits.of(labels.get(image), image),
-        )
-        for image in images
-        if image.parent in folders
-    ]
-    choice = choose_split(index, rows or [(Drawing(file, None, lambda _: []), set()) for file in files])
-    if empty := sum(drawing.label == drawing.image for drawing in choice.items):
+    rows, has_keypoints = [], index.config.kpt_shape is not None
+    for image in (image for image in images if image.parent in folders):
+        label = labels.get(image)
+        drawing = Drawing(label or image, image, partial(_shapes, label, names, has_keypoints))
+        rows.append((drawing, listed_in.get(image) or splits.of(label, image)))
+    chosen = choose_split(index, rows or [(Drawing(file, None, lambda _: []), set()) for file in files])
+    if empty := sum(drawing.label == drawing.image for drawing in chosen):
         index.diagnostics.decide(f"images with no label file hold no objects: {empty}")
-    return assemble(index, choice, list(names.values()))
+    return assemble(index, chosen, list(names.values()))
 
 
 def _listed_images(config_file: Path, config: Config) -> dict[Path, set[str]]:
     """The images in the folders and lists that data.yaml gives for each split."""
     splits_of = defaultdict(set)
-    for split, entries in (
-        ("train", config.train),
-        ("val", config.val or config.valid),
-        ("test", config.test),
-    ):
+    places = {"train": config.train, "val": config.val or config.valid, "test": config.test}
+    for split, entries in places.items():
         for entry in entries if isinstance(entries, list) else [entries]:
             path = _locate(entry, config_file.parent, config.path) if entry else None
             if path is None:
@@ -108,7 +98,8 @@ def _labels_by_image(index: FileIndex, files: list[Path], images: list[Path]) ->
     taken = set(map(os.path.normpath, labels.values()))
     rest = [file for file in files if os.path.normpath(file) not in taken]
     finder, wanted = ImageFinder(index, sorted({*index.images, *images})), set(images)
-    for file, image in ((file, finder.namesake(file)) for file in rest) if labels else finder.pair(rest):
+    found = map(finder.namesake, rest) if labels else (pair.image for pair in finder.pair(rest))
+    for file, image in zip(rest, found, strict=True):
         if image is None and index.role(file) == "masks":
             index.diagnostics.skip("labels whose image is missing", file.name)
         if image and image in wanted and labels.setdefault(image, file) != file:
@@ -150,4 +141,4 @@ def _shape(fields: list[str], names: dict[int, str], image: ImageSource) -> tupl
     if len(corners) > 2:
         return enclosed_area(corners), Shape(name, polygon(corners))
     centre, size = corners
-    return size.prod(), Shape(name, polygon(rectangle(*(centre - size / 2), *(centre + size / 2))), "box")
+    return size.prod(), Shape(name, rectangle(centre - size / 2, centre + size / 2), "box")

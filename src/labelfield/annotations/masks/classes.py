@@ -6,20 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from labelfield.annotations.class_lists import ClassList
+from labelfield.annotations.class_names import in_order
 from labelfield.annotations.diagnostics import Diagnostics, some
 from labelfield.annotations.masks.objects import MAX_UNNAMED_CLASSES
 from labelfield.annotations.masks.scan import MaskScan
 from labelfield.annotations.masks.values import is_indexed, mask_values
 from labelfield.annotations.options import MaskValue, Options, parse_value, spell_value
-from labelfield.classes import (
-    BINARY_NAMES,
-    IGNORE_NAME,
-    MAX_CLASSES,
-    UNLABELLED,
-    Classes,
-    Colour,
-    is_background,
-)
+from labelfield.classes import BINARY_NAMES, IGNORE_NAME, UNLABELLED, Classes, Colour, is_background
 from labelfield.errors import option
 
 Names = dict[MaskValue, str]
@@ -40,41 +33,31 @@ def classify(
         names = masks.thresholded_names(options.binary)
     else:
         names = masks.binary_names() if options.binary else masks.class_names()
-    unwanted = {*masks.ignored.names, IGNORE_NAME}
-    if unknown := {name for name in masks.ignored.names if not masks.is_known(name, names)}:
-        diagnostics.problem(
-            option("ignore", some(sorted(unknown))), "this is not a class, a value or a #rrggbb colour"
-        )
-    names = {
-        value: name for value, name in names.items() if name not in unwanted and not masks.is_ignored(value)
-    }
-    if unlabelled := [value for value in masks.counts if value not in names]:
-        diagnostics.decide(
-            f"unlabelled: mask value {some(map(spell_value, unlabelled))} ({option('ignore')})"
-        )
+    ignored = options.ignored.names
+    if unknown := sorted(word for word in ignored - {*names.values()} if parse_value(word) is None):
+        diagnostics.problem(option("ignore", some(unknown)), "this is not a class, value or #rrggbb colour")
+    names = {value: name for value, name in names.items() if name not in (*ignored, IGNORE_NAME)}
+    names = {value: name for value, name in names.items() if not masks.is_ignored(value)}
+    if unlabelled := [spell_value(value) for value in masks.counts if value not in names]:
+        diagnostics.decide(f"unlabelled: mask value {some(unlabelled)} ({option('ignore')})")
     first_values = {name: value for value, name in reversed(names.items())}
-    order = {name: index for index, name in enumerate(dict.fromkeys(names.values()))}
-    if len(order) > MAX_CLASSES:
-        diagnostics.problem(
-            listed.origin if listed else masks.folder, f"{len(order)} classes; the limit is {MAX_CLASSES}"
-        )
-    diagnostics.stop_if_problems()
-    labels = [
-        {key: order[names[value]] for key, value in found.items() if value in names} for found in masks.values
-    ]
+    order = in_order(names.values(), listed.origin if listed else masks.folder, diagnostics)
+    index_of = {value: order[name] for value, name in names.items()}
+    labels = [{key: index_of[own[key]] for key in own if own[key] in names} for own in masks.values]
     return masks.describe({name: first_values[name] for name in order}), labels
 
 
 class _Masks:
+    """The values of all the masks, with their numbers of pixels and of runs, and ways to name them."""
+
     def __init__(
         self, scans: Sequence[MaskScan], listed: ClassList | None, options: Options, diagnostics: Diagnostics
     ) -> None:
         self.scans, self.listed, self.diagnostics, self.ignored = scans, listed, diagnostics, options.ignored
         self.folder = folder_of(scans)
         self.entries = listed.entries if listed else ()
-        self.values = mask_values(
-            scans, {entry.colour for entry in self.entries if entry.colour}, diagnostics
-        )
+        listed_colours = {entry.colour for entry in self.entries if entry.colour}
+        self.values = mask_values(scans, listed_colours, diagnostics)
         counts: Counter[MaskValue] = Counter()
         self.runs: Counter[MaskValue] = Counter()
         for scan, found in zip(scans, self.values, strict=True):
@@ -88,9 +71,8 @@ class _Masks:
     def is_ignored(self, value: MaskValue) -> bool:
         return value in self.ignored.values or (value in _ZEROS and 0 in self.ignored.values)
 
-    def is_known(self, word: str, names: Names) -> bool:
-        """Whether something given to `ignore` is a class's name or spells a value."""
-        return word in names.values() or parse_value(word) is not None
+    def _refuse(self, cause: str) -> None:
+        self.diagnostics.problem(self.folder, cause)
 
     def are_black_and_white(self) -> bool:
         """Whether the masks are 0 and white but for blurred edges or stray greys. White is then a class."""
@@ -110,10 +92,9 @@ class _Masks:
 
     def thresholded_names(self, is_binary: bool) -> Names:
         if not is_binary and len(self.entries) != 2:
-            self.diagnostics.problem(
-                self.folder,
+            self._refuse(
                 f"the masks are black and white, with blurred edges or stray greys; threshold them with "
-                f"{option('binary', True)}, or use {option('ignore', self.white)} if the greys are classes",
+                f"{option('binary', True)}, or use {option('ignore', self.white)} if the greys are classes"
             )
         middle, (off, on) = (self.white + 1) // 2, self._two_names()
         self.diagnostics.decide(f"the masks are black and white, and their greys are thresholded at {middle}")
@@ -137,10 +118,9 @@ class _Masks:
         keeps_255 = self._is_255_a_class() or len(self.counts) > MAX_UNNAMED_CLASSES
         objects = [value for value in self.counts if value != zero and (value != UNLABELLED or keeps_255)]
         if zero not in self.counts and sum(not self.is_ignored(value) for value in objects) > 1:
-            self.diagnostics.problem(
-                self.folder,
+            self._refuse(
                 f"{option('binary', True)} needs a background, and the masks hold no 0 or black, only "
-                f"{some(map(spell_value, objects))}; leave it out, or name a background in a class list",
+                f"{some(map(spell_value, objects))}; leave it out, or name a background in a class list"
             )
         return {zero: off} | dict.fromkeys(objects, on)
 
@@ -162,16 +142,12 @@ class _Masks:
 
     def describe(self, values: dict[str, MaskValue]) -> Classes:
         """The classes with these first values, and whatever colours the list or the masks give them."""
-        shown: dict[MaskValue, Colour] = {
-            value: value for value in values.values() if isinstance(value, tuple)
-        }
+        shown: dict[MaskValue, Colour] = {one: one for one in values.values() if isinstance(one, tuple)}
         palette = next((scan.source.palette for scan in self.scans if is_indexed(scan)), None)
         if palette is not None:
             shown |= {index: (red, green, blue) for index, (red, green, blue) in enumerate(palette.tolist())}
         listed = {entry.name: entry.colour for entry in self.entries}
-        colours = tuple(
-            filter(None, (listed.get(name) or shown.get(value) for name, value in values.items()))
-        )
+        colours = tuple(filter(None, (listed.get(name) or shown.get(values[name]) for name in values)))
         numbers = tuple(value for value in values.values() if isinstance(value, int))
         return Classes(tuple(values), colours if len(set(colours)) == len(values) else None, numbers or None)
 
@@ -183,21 +159,17 @@ class _Masks:
         """Pair the list's names with values; None if the masks are in colours and the list gives none."""
         assert self.listed is not None
         keys = [entry.colour if self.are_colours else entry.value for entry in self.entries]
-        names: Names = {
-            key: entry.name for key, entry in zip(keys, self.entries, strict=True) if key is not None
-        }
+        pairs = zip(keys, self.listed.names, strict=True)
+        names: Names = {key: name for key, name in pairs if key is not None}
         if names.keys() >= set(wanted):
             return names
-        if (
-            0 in self.ignored.values
-            and keys == list(range(len(keys)))
-            and set(wanted) <= set(range(len(keys) + 1))
-        ):
+        is_one_short = keys == list(range(len(keys))) and set(wanted) <= set(range(len(keys) + 1))
+        if is_one_short and 0 in self.ignored.values:
             self.diagnostics.decide("the class list names the values from 1 up")
             return dict(enumerate(self.listed.names, 1))
         if not (self.are_colours and names) and (ranked := self._names_by_rank(values, wanted)):
-            pairs = (f"{spell_value(value)} is {name}" for value, name in ranked.items())
-            self.diagnostics.decide(f"names and values are paired in order: {some(pairs)}")
+            ranks = (f"{spell_value(value)} is {name}" for value, name in ranked.items())
+            self.diagnostics.decide(f"names and values are paired in order: {some(ranks)}")
             return ranked
         if not names:
             self.diagnostics.decide(f"{self.listed.origin} is not used, as it gives no colours")
@@ -228,30 +200,25 @@ class _Masks:
     def _check_unnamed(self, wanted: list[MaskValue]) -> None:
         zeros = sum(self.counts.get(zero, 0) for zero in _ZEROS) / max(sum(self.counts.values()), 1)
         if len(wanted) > MAX_UNNAMED_CLASSES:
-            self.diagnostics.problem(
-                self.folder,
+            self._refuse(
                 f"the masks hold {len(wanted)} values, which look like objects' numbers or blurred edges; "
                 f"use {option('kind', 'objects')}, or {option('binary', True)} for two classes, "
-                "or name the classes in classes.txt",
+                "or name the classes in classes.txt"
             )
         elif self.are_colours and sum(self._run_length(value) < 3 for value in wanted) > max(
             4, len(wanted) / 2
         ):
-            self.diagnostics.problem(
-                self.folder,
+            self._refuse(
                 f"most of the masks' {len(wanted)} colours look like blurred edges; save the masks without "
-                "anti-aliasing, or name the colours in labelmap.txt",
+                "anti-aliasing, or name the colours in labelmap.txt"
             )
         elif negative := [value for value in wanted if isinstance(value, int) and value < 0]:
-            self.diagnostics.problem(
-                self.folder, f"the masks hold {negative[0]}; if it is unlabelled, use {option('ignore')}"
-            )
+            self._refuse(f"the masks hold {negative[0]}; if it is unlabelled, use {option('ignore')}")
         elif zeros > _SCRIBBLE_ZERO_SHARE and len(wanted) > 2 and not self.ignored.is_given:
             keep: str | int = UNLABELLED if UNLABELLED in self.counts and UNLABELLED not in wanted else "none"
-            self.diagnostics.problem(
-                self.folder,
+            self._refuse(
                 f"0 covers {zeros:.1%} of the masks and has no name; use {option('ignore', 0)} for "
-                f"scribbles, or {option('ignore', keep)} if 0 is the background",
+                f"scribbles, or {option('ignore', keep)} if 0 is the background"
             )
 
 

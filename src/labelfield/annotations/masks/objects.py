@@ -1,7 +1,8 @@
 """Masks with a number for each object: telling them from masks of classes, and reading them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -90,24 +91,18 @@ def numbered_sample(scan: MaskScan, stem: str, image: ImageSource, options: Opti
 def with_pieces(sample: Sample, background: int) -> Sample:
     """The sample of a class mask, with an object for each connected piece of each class but `background`."""
     assert sample.mask is not None
-    return replace(sample, objects=_Pieces(sample.mask, background))
+    return replace(sample, objects=partial(_read_pieces, sample.mask, background, object()))
 
 
-@dataclass(frozen=True, eq=False)
-class _Pieces:
-    mask: MaskReader
-    background: int
-    key: object = field(default_factory=object)
+def _read_pieces(mask: MaskReader, background: int, key: object, window: Window | None) -> np.ndarray:
+    """The whole mask is numbered at once, and kept under `key`."""
+    from skimage.measure import label
 
-    def __call__(self, window: Window | None) -> np.ndarray:
-        return recent_blocks.get(self.key, self._number)[window.slices if window else ...].copy()
+    def number() -> np.ndarray:
+        classes = mask(None)
+        return label(np.where(classes == UNLABELLED, background, classes), background).astype(np.int32)
 
-    def _number(self) -> np.ndarray:
-        from skimage.measure import label
-
-        mask = self.mask(None)
-        pieces = label(np.where(mask == UNLABELLED, self.background, mask), background=self.background)
-        return pieces.astype(np.int32)
+    return recent_blocks.get(key, number)[window.slices if window else ...].copy()
 
 
 def is_one_piece(scan: MaskScan, keys: list[int]) -> bool:
@@ -121,9 +116,8 @@ def _probe(scan: MaskScan, wanted: list[int]) -> _Geometry:
     from skimage.measure import label
 
     block, _ = max(scan.blocks, key=lambda block: len(block[1]))
-    keys = read_keys(
-        scan.source, block.grown(_PROBE_MARGINS[-len(block.shape) :]).overlap(scan.source.bounds)
-    )
+    around = block.grown(_PROBE_MARGINS[-len(block.shape) :]).overlap(scan.source.bounds)
+    keys = read_keys(scan.source, around)
     numbers = np.where(np.isin(keys, wanted), np.searchsorted(wanted, keys) + 1, 0)
     pieces = label(numbers)
     number_of_piece = np.zeros(pieces.max() + 1, np.int64)
@@ -135,8 +129,6 @@ def _probe(scan: MaskScan, wanted: list[int]) -> _Geometry:
     sizes, flat = sizes[sizes > 0], np.sort(sides, axis=1)[:, -2:]
     are_compact = np.median(sizes / sides.prod(axis=1)) > 0.4 and np.median(flat[:, 1] / flat[:, 0]) < 3
     small, large = np.quantile(sizes, [0.25, 0.75])
-    ground, labelled = (
-        find_objects(part.astype(np.uint8)) for part in (keys == 0, (keys == 0) | (numbers > 0))
-    )
+    ground, labelled = (find_objects(one.view(np.uint8)) for one in (keys == 0, (keys == 0) | (numbers > 0)))
     has_ground = not ground or 2 * keys[ground[0]].size > keys[labelled[0]].size
     return _Geometry(piece_counts[piece_counts > 0] == 1, bool(are_compact and large < 4 * small), has_ground)

@@ -1,26 +1,43 @@
 """Open an image with its mask, whose axes and place must agree with the image's."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from labelfield.annotations.diagnostics import Diagnostics
-from labelfield.annotations.image_checks import check_whole, size_of
+from labelfield.annotations.image_checks import check_whole, size_of, with_equal_bands
 from labelfield.annotations.masks.scan import MaskScan, scan_mask
 from labelfield.annotations.options import Options
 from labelfield.errors import InputError, option
 from labelfield.images.opening import ImageLike, open_stack
 from labelfield.images.source import ImageSource, Stack
 from labelfield.images.views import Converted, as_displayed
+from labelfield.runtime.tasks import map_tasks
 
 
 class MaskedImage(NamedTuple):
     stem: str
     image: ImageSource
     scan: MaskScan
+
+
+def open_all_masked(
+    given: Sequence[tuple[str, Any, Any]],
+    options: Options,
+    diagnostics: Diagnostics,
+    stage: str | None = None,
+) -> list[MaskedImage]:
+    """`open_masked` for each stem, image and mask, with one number of bands in all the images."""
+    found = map_tasks(lambda one: open_masked(*one, options, diagnostics), given, stage)
+    return rows_with_equal_bands([row for rows in found for row in rows], diagnostics)
+
+
+def rows_with_equal_bands(rows: list[MaskedImage], diagnostics: Diagnostics) -> list[MaskedImage]:
+    images = with_equal_bands([row.image for row in rows], diagnostics)
+    return [row._replace(image=image) for row, image in zip(rows, images, strict=True)]
 
 
 def open_masked(
@@ -101,12 +118,10 @@ def _check_place(images: Stack, masks: Stack) -> None:
     ours, theirs = first.georeference, masks.slices[0].georeference
     if ours and theirs and ours.affine and theirs.affine:
         to_image = np.reshape(~ours.affine, (3, 3)) @ np.reshape(theirs.affine, (3, 3))
-    elif (
-        images.container == masks.container == "nifti"
-        and masks.header["sform_code"] + masks.header["qform_code"]
-    ):
+    elif images.container == masks.container == "nifti":
         own = masks.header.get_best_affine()
-        if np.array_equal(own, np.eye(4)):  # What scripts write for want of the image's.
+        is_placed = masks.header["sform_code"] or masks.header["qform_code"]
+        if not is_placed or np.array_equal(own, np.eye(4)):  # What scripts write for want of the image's.
             return
         to_image = np.linalg.pinv(images.header.get_best_affine()) @ own
     else:
@@ -114,9 +129,7 @@ def _check_place(images: Stack, masks: Stack) -> None:
     sides = (*first.grid[::-1], images.depth)[: len(to_image) - 1]
     corners = np.vstack([np.diag([*sides, 0])[:-1], np.ones(len(to_image))])
     if np.abs(to_image @ corners - corners).max() > 0.5:
-        raise InputError(
-            f"{masks.name}: it lies on another grid than {images.name}; resample it onto that one"
-        )
+        raise InputError(f"{masks.name}: it lies on another grid than {images.name}; resample it onto that")
 
 
 def _scan_channel_planes(mask: ImageSource) -> MaskScan:

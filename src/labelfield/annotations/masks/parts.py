@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from labelfield.annotations.masks.scan import TRANSPARENT, MaskScan, scan_mask
 from labelfield.classes import BACKGROUND, FOREGROUND, UNLABELLED, is_background
 from labelfield.errors import InputError, option
 from labelfield.images.names import stem_of
-from labelfield.images.source import ImageSource
+from labelfield.images.source import ComputedSource
 from labelfield.images.tiles import Window
 
 _MAX_GREY_SHARE, _MOSTLY_WHITE = 0.5, 0.75
@@ -46,15 +47,12 @@ def parts_dataset(index: FileIndex, rows: Sequence[MaskedImage], listed: ClassLi
     are_dark = len(rows_of) < len(rows) and min(white_shares) > _MOSTLY_WHITE
     groups = [[_part(index, row, are_dark) for row in own] for own in rows_of.values()]
     groups = [sorted(parts, key=lambda part: -part.size) for parts in groups]
-    scans = [
-        scan_mask(_Overlaid(own[0].image, parts)) for own, parts in zip(rows_of.values(), groups, strict=True)
-    ]
+    firsts = [own[0] for own in rows_of.values()]
+    scans = list(map(_scan_overlaid, firsts, groups))
     repeat_a_name = any(len({_name(part, False) for part in parts}) < len(parts) for parts in groups)
     probed = [part for part in spread([part for parts in groups for part in parts], 8) if part.size]
-    are_objects = repeat_a_name and (
-        options.kind == "objects"
-        or 2 * sum(is_one_piece(part.scan, part.keys) for part in probed) > len(probed)
-    )
+    are_single = (is_one_piece(part.scan, part.keys) for part in probed)
+    are_objects = repeat_a_name and (options.kind == "objects" or 2 * sum(are_single) > len(probed))
     keeps_numbers = repeat_a_name and not are_objects
     if not are_objects:
         _check_distinct(groups, scans)
@@ -70,17 +68,14 @@ def parts_dataset(index: FileIndex, rows: Sequence[MaskedImage], listed: ClassLi
 
     def sample(row: MaskedImage, parts: list[_Part], scan: MaskScan) -> Sample:
         table = {number: labels[_name(part, keeps_numbers)] for number, part in enumerate(parts, 1)}
-        kept = {
-            number: number
-            for number, label in table.items()
-            if label not in (UNLABELLED, labels.get(background))
-        }
-        found = scan.sample(
-            row.stem, row.image, table | ({0: labels[background]} if undrawn == "background" else {})
-        )
+        others = (UNLABELLED, labels.get(background))
+        kept = {number: number for number, label in table.items() if label not in others}
+        if undrawn == "background":
+            table[0] = labels[background]
+        found = scan.sample(row.stem, row.image, table)
         return replace(found, objects=scan.reader(kept, np.int32(0))) if are_objects else found
 
-    samples = tuple(map(sample, (own[0] for own in rows_of.values()), groups, scans))
+    samples = tuple(map(sample, firsts, groups, scans))
     dataset = Dataset(samples, classes, options.kind or ("objects" if are_objects else "masks"))
     return pieces_dataset(dataset) if dataset.kind == "objects" else dataset
 
@@ -136,17 +131,14 @@ def _check_distinct(groups: list[list[_Part]], overlaid: list[MaskScan]) -> None
             )
 
 
-class _Overlaid(ImageSource):
-    """A mask with the number, from 1, of the last part that covers each pixel."""
+def _scan_overlaid(row: MaskedImage, parts: list[_Part]) -> MaskScan:
+    return scan_mask(ComputedSource(row.image, np.int32, partial(_overlaid, parts)))
 
-    def __init__(self, image: ImageSource, parts: list[_Part]) -> None:
-        self.shape, self.dtype, self._parts = (*image.grid, 1), np.dtype(np.int32), parts
-        self.name = image.name
 
-    def read(self, window: Window | None = None) -> np.ndarray:
-        window = window or self.bounds
-        numbers = np.zeros(window.shape, self.dtype)
-        for number, part in enumerate(self._parts, 1):
-            if any(min(window.overlap(block).shape) > 0 for block in part.blocks):
-                numbers[part.read(window) > 0] = number
-        return numbers[..., None]
+def _overlaid(parts: list[_Part], window: Window) -> np.ndarray:
+    """The number, from 1, of the last part that covers each pixel."""
+    numbers = np.zeros(window.shape, np.int32)
+    for number, part in enumerate(parts, 1):
+        if any(map(window.meets, part.blocks)):
+            numbers[part.read(window) > 0] = number
+    return numbers

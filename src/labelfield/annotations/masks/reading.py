@@ -61,8 +61,7 @@ def are_numbered(scans: Sequence[MaskScan], listed: ClassList | None, options: O
 
 def numbered_dataset(rows: Sequence[MaskedImage], listed: ClassList | None, options: Options) -> Dataset:
     names = listed.names if listed else list(BINARY_NAMES)
-    if len(names) > 2:
-        assert listed is not None
+    if listed and len(names) > 2:
         raise InputError(f"{listed.origin}: it names {len(names)} classes, but numbered masks give no class")
     samples = tuple(numbered_sample(row.scan, row.stem, row.image, options) for row in rows)
     return Dataset(samples, Classes(tuple([BACKGROUND, *names][-2:])), "objects")
@@ -71,9 +70,7 @@ def numbered_dataset(rows: Sequence[MaskedImage], listed: ClassList | None, opti
 def pieces_dataset(dataset: Dataset) -> Dataset:
     """Class masks as objects. The background is the class of that name, or else the first."""
     background = next((at for at, name in enumerate(dataset.classes.names) if is_background(name)), 0)
-    samples = tuple(
-        sample if sample.objects else with_pieces(sample, background) for sample in dataset.samples
-    )
+    samples = tuple(one if one.objects else with_pieces(one, background) for one in dataset.samples)
     return replace(dataset, samples=samples, kind="objects")
 
 

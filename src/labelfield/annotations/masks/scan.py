@@ -1,22 +1,24 @@
-"""The values in a mask: counted once, block by block, and later looked up as classes or objects."""
+"""The values in a mask: counted once, block by block, and later looked up as classes or objects.
+
+A pixel's key is its value, its colour packed into one number, `NO_DATA` or `TRANSPARENT`.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from labelfield.annotations.dataset import BLOCK_SIDE, MaskReader, Sample
+from labelfield.annotations.dataset import MaskReader, Sample, blocks_of
 from labelfield.classes import UNLABELLED, Colour
 from labelfield.errors import InputError
 from labelfield.images.source import ImageSource
-from labelfield.images.tiles import Window, cut_tiles
+from labelfield.images.tiles import Window
 
-# A pixel's key is its value, its colour packed into one number, or one of these.
 NO_DATA, TRANSPARENT = -(2**62), -(2**62) + 1
 # More than the objects of any mask, yet few enough to stop early on a large photograph.
 _MAX_KEYS = 2**20
-_BLOCK_DEPTH = 32
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class MaskScan:
         """Reads each key as its entry in `numbers`, or else as `otherwise`, whose type the result has."""
         keys = sorted(self.counts)
         table = np.array([numbers.get(key, otherwise) for key in keys], otherwise.dtype)
-        return _LookedUp(self.source, np.array(keys), table, otherwise)
+        return partial(_read_numbers, self.source, np.array(keys), table, otherwise)
 
     def sample(self, stem: str, image: ImageSource, labels: Mapping[int, int]) -> Sample:
         """The sample whose mask gives each key its class index in `labels`, or else none."""
@@ -65,11 +67,6 @@ class MaskScan:
             slices = (part for block in blocks for part in labelled_slices(mask(block) != UNLABELLED, block))
             return Sample(stem, image, mask, labelled=tuple(slices))
         return Sample(stem, image, mask, labelled=None if len(blocks) == len(self.blocks) else tuple(blocks))
-
-
-def blocks_of(grid: tuple[int, ...]) -> list[Window]:
-    """Windows that cover an image or a volume, each small enough to read at once."""
-    return [tile.core for tile in cut_tiles(grid, (_BLOCK_DEPTH, BLOCK_SIDE, BLOCK_SIDE)[-len(grid) :])]
 
 
 def scan_mask(mask: ImageSource) -> MaskScan:
@@ -103,9 +100,7 @@ def read_keys(mask: ImageSource, window: Window | None) -> np.ndarray:
     if keys.dtype.kind == "f":
         keys = keys if missing is None else np.where(missing, 0, keys)
         if (keys != np.rint(keys)).any() or np.abs(keys).max() >= 2.0**53:
-            raise InputError(
-                f"{mask.name}: a mask needs whole numbers, but this holds fractions or huge values"
-            )
+            raise InputError(f"{mask.name}: a mask needs whole numbers, not fractions or huge values")
         keys = keys.astype(np.int64)
     if mask.has_alpha:
         keys = np.where(pixels[..., -1] == 0, TRANSPARENT, keys.astype(np.int64))
@@ -128,17 +123,12 @@ def labelled_slices(known: np.ndarray, block: Window) -> Iterator[Window]:
         yield Window(*(np.transpose(edges) + block.start).ravel().tolist())
 
 
-@dataclass(frozen=True, eq=False)
-class _LookedUp:
-    source: ImageSource
-    keys: np.ndarray
-    numbers: np.ndarray
-    otherwise: np.integer
+def _read_numbers(
+    mask: ImageSource, keys: np.ndarray, numbers: np.ndarray, otherwise: np.integer, window: Window | None
+) -> np.ndarray:
+    def look_up(found: np.ndarray) -> np.ndarray:
+        places = np.searchsorted(keys, found).clip(max=len(keys) - 1)
+        return np.where(keys[places] == found, numbers[places], otherwise)
 
-    def __call__(self, window: Window | None) -> np.ndarray:
-        keys = read_keys(self.source, window)
-        return self._look_up(np.arange(256)).take(keys) if keys.dtype == np.uint8 else self._look_up(keys)
-
-    def _look_up(self, keys: np.ndarray) -> np.ndarray:
-        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
-        return np.where(self.keys[places] == keys, self.numbers[places], self.otherwise)
+    found = read_keys(mask, window)
+    return look_up(np.arange(256)).take(found) if found.dtype == np.uint8 else look_up(found)

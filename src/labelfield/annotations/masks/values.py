@@ -1,6 +1,5 @@
 """What the pixels of a set of masks stand for: numbers or colours, however each file stores them."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -41,7 +40,7 @@ def is_indexed(scan: MaskScan) -> bool:
 
 
 def _exact_values(scans: list[MaskScan], table: set[Colour], diagnostics: Diagnostics) -> list[Values]:
-    if _shown_alike(scans, table, diagnostics):
+    if _agree_in_colours(scans, table, diagnostics):
         shown = [{key: scan.colour(key) for key in scan.keys} for scan in scans]
         for scan, colours in zip(scans, shown, strict=True):
             if is_indexed(scan) and UNLABELLED in colours and not _is_grey(colours[UNLABELLED]):
@@ -54,16 +53,13 @@ def _exact_values(scans: list[MaskScan], table: set[Colour], diagnostics: Diagno
     if held <= table or not (are_grey or (len(channels) == 1 and not table)):
         return [dict(colours) or _as_stored(scan) for scan, colours in zip(scans, shown, strict=True)]
     if not are_grey:
-        diagnostics.decide(
-            f"the masks' values are in their {('red', 'green', 'blue')[channels.pop()]} channel"
-        )
-    return [
-        {key: max(colour) for key, colour in colours.items()} or _as_stored(scan)
-        for scan, colours in zip(scans, shown, strict=True)
-    ]
+        channel = ("red", "green", "blue")[channels.pop()]
+        diagnostics.decide(f"the masks' values are in their {channel} channel")
+    levels: list[Values] = [{key: max(colour) for key, colour in colours.items()} for colours in shown]
+    return [found or _as_stored(scan) for scan, found in zip(scans, levels, strict=True)]
 
 
-def _shown_alike(scans: list[MaskScan], table: set[Colour], diagnostics: Diagnostics) -> bool:
+def _agree_in_colours(scans: list[MaskScan], table: set[Colour], diagnostics: Diagnostics) -> bool:
     """Whether the files agree in the colours that they show, rather than in the numbers that they store."""
     indexed = [scan for scan in scans if is_indexed(scan)]
     plain = {scan.colour(key) for scan in scans if not is_indexed(scan) for key in scan.keys}
@@ -75,18 +71,12 @@ def _shown_alike(scans: list[MaskScan], table: set[Colour], diagnostics: Diagnos
         return False
     if not all(map(_is_grey, plain)) or (len(plain) > 1 and colours <= plain):
         return True
-    indices_of, colours_of = defaultdict(set), defaultdict(set)
-    for index, colour in pairs:
-        indices_of[colour].add(index)
-        colours_of[index].add(colour)
-    if all(len(found) == 1 for found in colours_of.values()):
+    if len({index for index, _ in pairs}) == len(pairs):  # Each index has one colour.
         return False
-    # Editors and optimisers give each file a palette of its own.
-    are_renumbered = any(len(found) > 1 for found in indices_of.values())
-    diagnostics.decide(
-        f"the masks' palettes differ, and their {'colours' if are_renumbered else 'indices'} are read"
-    )
-    return are_renumbered
+    # Editors and optimisers give each file a palette of its own, so that a colour has several indices.
+    read = "colours" if len(colours) < len(pairs) else "indices"
+    diagnostics.decide(f"the masks' palettes differ, and their {read} are read")
+    return read == "colours"
 
 
 def _thresholded(scans: list[MaskScan], diagnostics: Diagnostics) -> list[Values]:
@@ -100,9 +90,8 @@ def _thresholded(scans: list[MaskScan], diagnostics: Diagnostics) -> list[Values
         black += counts[colours.max(axis=1) < _JPEG_NOISE].sum()
         white += counts[colours.min(axis=1) > 255 - _JPEG_NOISE].sum()
         pixels += counts.sum()
-        values.append(
-            dict(zip(scan.keys, np.where(colours.mean(axis=1) < 128, 0, 255).tolist(), strict=True))
-        )
+        levels = np.where(colours.mean(axis=1) < 128, 0, 255).tolist()
+        values.append(dict(zip(scan.keys, levels, strict=True)))
     if pixels - black - white >= _JPEG_BORDER_SHARE * min(black, white):
         cause = "JPEG masks must be black and white, as JPEG blurs other values; save the masks as PNG"
         diagnostics.problem(scans[0].source.name, cause)

@@ -10,70 +10,58 @@ import numpy as np
 
 from labelfield.annotations.class_lists import find_class_list
 from labelfield.annotations.class_names import number_classes, order_names
-from labelfield.annotations.dataset import BLOCK_SIDE, Box, Dataset, Sample
+from labelfield.annotations.dataset import Box, Dataset, Sample, blocks_of
 from labelfield.annotations.diagnostics import some
 from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.pairing import note_unlabelled_images, paired
-from labelfield.annotations.files.splits import ChosenSplit, Splits, choose_split
+from labelfield.annotations.files.splits import Splits, choose_split
 from labelfield.annotations.image_checks import finish_samples
 from labelfield.annotations.options import Undrawn
 from labelfield.annotations.shapes.drawings import Drawing, DrawnImage, Shape, area_bounds, read_drawings
 from labelfield.annotations.shapes.geometry import joint_extent, pixel_bounds
 from labelfield.annotations.shapes.painting import Painting, WindowIndex
 from labelfield.annotations.slices import volume_sample
-from labelfield.classes import (
-    BACKGROUND,
-    ERASER_NAME,
-    IGNORE_NAME,
-    UNLABELLED,
-    is_background,
-)
+from labelfield.classes import BACKGROUND, ERASER_NAME, IGNORE_NAME, UNLABELLED, is_background
 from labelfield.errors import option
 from labelfield.images.source import ImageSource
-from labelfield.images.tiles import cut_tiles
 
 MANY_SHAPES = 10
 """So many shapes of one class in a typical image are objects to count, rather than regions."""
 
 
-def assemble_files(
-    index: FileIndex, drawings: list[Drawing], task: str = "", many: int = MANY_SHAPES
-) -> Dataset:
-    """`assemble` the wanted split, which follows from each drawing's files. See `Splits` for `task`."""
+def in_wanted_split(index: FileIndex, drawings: list[Drawing], task: str = "") -> list[Drawing]:
+    """For formats in which a drawing's split follows from its files. See `Splits` for `task`."""
     splits = Splits(index, task)
-    choice = choose_split(index, [(drawing, splits.of(drawing.label, drawing.image)) for drawing in drawings])
-    note_unlabelled_images(index, choice.items, spare=[drawing.image for drawing in drawings])
-    return assemble(index, choice, many=many)
+    chosen = choose_split(index, [(drawing, splits.of(drawing.label, drawing.image)) for drawing in drawings])
+    note_unlabelled_images(index, chosen, spare=[drawing.image for drawing in drawings])
+    return chosen
 
 
 def assemble(
     index: FileIndex,
-    choice: ChosenSplit[Drawing],
+    drawings: list[Drawing],
     declared: Sequence[str] = (),
     undrawn: Undrawn | None = None,
     many: int = MANY_SHAPES,
 ) -> Dataset:
     """The dataset of some drawings.
 
-    `declared` and `undrawn` are the format's own classes and habit. The shapes are objects if a typical image
-    has `many` of one class on a background, and always if `many` is 0.
+    `declared` are the classes that the files list, and `undrawn` is the format's default for that option. The
+    shapes are objects if a typical image has `many` of one class on a background, and always if `many` is 0.
     """
-    drawings = paired(index, choice.items)
+    drawings, diagnostics = paired(index, drawings), index.diagnostics
     drawn = read_drawings(index, drawings)
     shapes = [shape for row in drawn for shape in row.shapes]
-    if not shapes and not index.diagnostics.problems:
-        index.diagnostics.problem(
-            index.label_root, "no labels: none of its shapes covers a pixel of an image"
-        )
-    index.diagnostics.stop_if_problems()
+    if not shapes and not diagnostics.problems:
+        diagnostics.problem(index.label_root, "no labels: none of its shapes covers a pixel of an image")
+    diagnostics.stop_if_problems()
     names = _class_order(index, drawings[0].label, shapes, declared)
     only_boxes = all(shape.tool == "box" for shape in shapes)
-    options, decide = index.options, index.diagnostics.decide
+    options, decide = index.options, diagnostics.decide
     if options.kind == "boxes" or (only_boxes and not (options.kind or options.undrawn)):
         decide(f"the shapes are read as boxes ({option('kind')})")
         classes, labels = number_classes(index, [name for name in names if not is_background(name)], names)
-        boxed = tuple(_box_sample(row, labels) for row in drawn)
-        return Dataset(boxed, classes, "boxes", choice.split, choice.splits)
+        return Dataset(tuple(_box_sample(row, labels) for row in drawn), classes, "boxes")
     undrawn = options.undrawn or undrawn or _usual_undrawn(drawn)
     paintings = [Painting([shape.areas for shape in row.shapes], row.image.bounds) for row in drawn]
     background = next(filter(is_background, names), BACKGROUND)
@@ -93,7 +81,7 @@ def assemble(
         samples = [replace(sample, objects=None) for sample in samples]
     if kind == "masks":  # Nothing links an object's outlines from slice to slice, so objects stay in 2-D.
         samples = _join_planes(drawn, samples)
-    return Dataset(tuple(samples), classes, kind, choice.split, choice.splits)
+    return Dataset(tuple(samples), classes, kind)
 
 
 def _typical_count(drawn: list[DrawnImage]) -> float:
@@ -110,7 +98,7 @@ def _is_covered(row: DrawnImage, painting: Painting) -> bool:
     """Whether the shapes leave no measured pixel undrawn, as when they were traced from a prediction."""
     labels = {shape.name: 0 for shape in row.shapes}
     [sample] = finish_samples([_mask_sample(row, painting, labels, canvas=1)])
-    return not any((sample.read_mask(tile.core) == 1).any() for tile in cut_tiles(row.image.grid, BLOCK_SIDE))
+    return not any((sample.read_mask(block) == 1).any() for block in blocks_of(row.image.grid))
 
 
 def _join_planes(drawn: list[DrawnImage], samples: list[Sample]) -> list[Sample]:
@@ -152,9 +140,8 @@ def _has_background_only_in_holes(row: DrawnImage) -> bool:
         hole = pixel_bounds(joint_extent(shape.areas)).overlap(row.image.bounds)
         return any(objects.windows[near].overlap(hole) == hole for near in objects.meeting(hole))
 
-    return all(
-        shape.name == ERASER_NAME and shape.tool != "stroke" and is_hole(shape) for shape in backgrounds
-    )
+    are_erasers = all(shape.name == ERASER_NAME and shape.tool != "stroke" for shape in backgrounds)
+    return are_erasers and all(map(is_hole, backgrounds))
 
 
 def _box_sample(row: DrawnImage, labels: dict[str, int]) -> Sample:
@@ -163,9 +150,8 @@ def _box_sample(row: DrawnImage, labels: dict[str, int]) -> Sample:
     for shape in row.shapes:
         if labels[shape.name] != UNLABELLED:
             left, top, right, bottom = joint_extent(shape.areas)
-            boxes.append(
-                Box(labels[shape.name], max(left, 0), max(top, 0), min(right, width), min(bottom, height))
-            )
+            sides = max(left, 0), max(top, 0), min(right, width), min(bottom, height)
+            boxes.append(Box(labels[shape.name], *sides))
     return Sample(row.stem, row.image, boxes=tuple(boxes))
 
 
@@ -173,11 +159,7 @@ def _mask_sample(row: DrawnImage, painting: Painting, labels: dict[str, int], ca
     classes = np.array([*(labels[shape.name] for shape in row.shapes), canvas], np.uint8)
     are_objects = np.array([*map(_is_object, row.shapes), False]) & (classes != UNLABELLED)
     numbers = (np.cumsum(are_objects) * are_objects).astype(np.int32)
-    blocks = (tile.core for tile in cut_tiles(row.image.grid, BLOCK_SIDE))
-    return Sample(
-        row.stem,
-        row.image,
-        partial(painting.paint, classes),
-        labelled=tuple(filter(painting.index.meeting, blocks)) if canvas == UNLABELLED else None,
-        objects=partial(painting.paint, numbers),
-    )
+    mask, objects = partial(painting.paint, classes), partial(painting.paint, numbers)
+    drawn_on = filter(painting.index.meeting, blocks_of(row.image.grid))
+    labelled = tuple(drawn_on) if canvas == UNLABELLED else None
+    return Sample(row.stem, row.image, mask, labelled=labelled, objects=objects)

@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from labelfield.annotations.files.index import FileIndex
-from labelfield.annotations.image_checks import check_whole, size_of, with_equal_bands
+from labelfield.annotations.files.pairing import Pair
+from labelfield.annotations.image_checks import open_checked, size_of, with_equal_bands
 from labelfield.annotations.shapes.geometry import Area, pixel_bounds
 from labelfield.images.names import stem_of
-from labelfield.images.opening import open_image
 from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Window
 from labelfield.images.views import as_displayed
@@ -29,11 +29,10 @@ class Shape(NamedTuple):
     """The z-slice that it lies in, in a volume."""
 
 
-class Drawing(NamedTuple):
+@dataclass(frozen=True)
+class Drawing(Pair):
     """The shapes on one image. They are made once it is open, since many formats need its size."""
 
-    label: Path
-    image: Path | None
     shapes: Callable[[ImageSource], list[Shape]]
     is_as_displayed: bool = True
     """Whether the tool turns a TIFF as its orientation tag says. Fiji, QuPath and GDAL do not."""
@@ -67,12 +66,11 @@ def join_groups(shapes: Iterable[tuple[Hashable, Shape]]) -> list[Shape]:
 
 
 def read_drawings(index: FileIndex, drawings: list[Drawing]) -> list[DrawnImage]:
-    diagnostics, opened = index.diagnostics, map_tasks(partial(_open, index), drawings, "Reading labels")
-    rows = [(drawing, image) for drawing, image in zip(drawings, opened, strict=True) if image]
-    drawn = []
-    for (drawing, _), image in zip(
-        rows, with_equal_bands([image for _, image in rows], diagnostics), strict=True
-    ):
+    diagnostics = index.diagnostics
+    opened = list(map_tasks(partial(_open, index), drawings, "Reading labels"))
+    opened_drawings = [drawing for drawing, image in zip(drawings, opened, strict=True) if image]
+    images, drawn = with_equal_bands(list(filter(None, opened)), diagnostics), []
+    for drawing, image in zip(opened_drawings, images, strict=True):
         assert drawing.image is not None
         with diagnostics.reading(drawing.label):
             shapes = []
@@ -89,24 +87,19 @@ def _by_plane(stem: str, image: ImageSource, shapes: list[Shape]) -> list[DrawnI
     """In a volume, only the slices that have shapes are labelled."""
     if len(image.grid) == 2:
         return [DrawnImage(stem, image, shapes)]
-    shapes_at = defaultdict(list)
+    shapes_at, depth = defaultdict(list), image.grid[0]
     for shape in shapes:
-        if shape.plane is None or not 0 <= shape.plane < image.grid[0]:
-            raise ValueError(
-                f"{image.name} is a volume, and a shape is on none of its {image.grid[0]} slices"
-            )
+        if shape.plane is None or not 0 <= shape.plane < depth:
+            raise ValueError(f"{image.name} is a volume, and a shape is on none of its {depth} slices")
         shapes_at[shape.plane].append(shape)
-    return [
-        DrawnImage(f"{stem}_{z + 1}", image.plane(z), shapes_at[z], (stem, image, z))
-        for z in sorted(shapes_at)
-    ]
+    planes = sorted(shapes_at.items())
+    return [DrawnImage(f"{stem}_{z + 1}", image.plane(z), own, (stem, image, z)) for z, own in planes]
 
 
 def _open(index: FileIndex, drawing: Drawing) -> ImageSource | None:
     assert drawing.image is not None
     with index.diagnostics.reading(drawing.image):
-        image = open_image(drawing.image, axes=index.options.axes, spacing=index.options.given_spacing)
-        check_whole(image)
+        image = open_checked(drawing.image, index.options)
         return as_displayed(image) if drawing.is_as_displayed else image
     return None
 

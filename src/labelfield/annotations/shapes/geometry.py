@@ -4,11 +4,12 @@ Pixel (row, column) spans x from column to column + 1. It is covered if its cent
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from labelfield.images.tiles import Window
 
@@ -39,25 +40,20 @@ class Polygon:
         x = x0[edge] + (row + 0.5 - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]
         height, width = window.shape
         marks = np.zeros((height, width + 1), bool)
-        np.logical_xor.at(
-            marks, (row - window.top, _first_pixel(x, window.left, window.right) - window.left), True
-        )
+        column = _first_pixel(x, window.left, window.right)
+        np.logical_xor.at(marks, (row - window.top, column - window.left), True)
         return np.logical_xor.accumulate(marks, axis=1)[:, :width]
 
 
 class Runs:
     """A bitmap in `frame`, as the lengths of runs that are off and on in turn, along rows or down columns."""
 
-    def __init__(
-        self, lengths: Sequence[int] | np.ndarray, frame: Window, *, by_columns: bool = False
-    ) -> None:
-        runs = np.asarray(lengths, np.int64)
-        if runs.ndim != 1 or (runs < 0).any() or runs.sum() != math.prod(frame.shape):
-            raise ValueError(
-                f"a run-length mask does not add up to its {frame.shape[1]} x {frame.shape[0]} pixels"
-            )
+    def __init__(self, lengths: ArrayLike, frame: Window, *, by_columns: bool = False) -> None:
+        runs, (height, width) = np.asarray(lengths, np.int64), frame.shape
+        if runs.ndim != 1 or (runs < 0).any() or runs.sum() != height * width:
+            raise ValueError(f"a run-length mask does not add up to its {width} x {height} pixels")
         self._ends, self._frame, self._by_columns = np.cumsum(np.r_[0, runs]), frame, by_columns
-        self._line = frame.shape[0 if by_columns else 1]
+        self._line = height if by_columns else width
         self.extent = self._find_extent()
 
     @classmethod
@@ -122,37 +118,44 @@ def polygon(corners: np.ndarray) -> list[Area]:
     return [Polygon(corners)] if len(corners) >= 3 else []
 
 
-def rectangle(x0: float, y0: float, x1: float, y1: float) -> np.ndarray:
-    return points([x0, y0, x1, y0, x1, y1, x0, y1])
+def rectangle(corner: Any, opposite: Any, degrees: float = 0, pivot: Any = None) -> list[Area]:
+    """Between two (x, y) corners, turned about `pivot` or else about its centre."""
+    (x0, y0), (x1, y1) = corner, opposite
+    corners = points([x0, y0, x1, y0, x1, y1, x0, y1])
+    return [Polygon(_rotated(corners, degrees, pivot))]
 
 
-def ellipse(centre: np.ndarray, radius_x: float, radius_y: float) -> np.ndarray:
+def ellipse(centre: np.ndarray, radii: Any, degrees: float = 0) -> list[Area]:
+    """`radii` is one for a circle, or those along x and y before it is turned."""
     angles = np.linspace(0, 2 * np.pi, _ELLIPSE_CORNERS, endpoint=False)
-    return points(centre + np.c_[radius_x * np.cos(angles), radius_y * np.sin(angles)])
+    corners = points(centre + np.c_[np.cos(angles), np.sin(angles)] * radii)
+    return [Polygon(_rotated(corners, degrees, centre))]
 
 
-def rotated(corners: np.ndarray, degrees: float, pivot: np.ndarray) -> np.ndarray:
-    """Turn clockwise, as seen with y pointing down."""
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    return points(pivot + (corners - pivot) @ np.array([[cos, sin], [-sin, cos]]))
-
-
-def dots(centres: np.ndarray) -> list[Area]:
-    """Points, as LabelMe draws them when it makes masks."""
-    return [Polygon(ellipse(centre, _DOT_RADIUS, _DOT_RADIUS)) for centre in centres]
+def dots(centres: np.ndarray, radius: float = _DOT_RADIUS) -> list[Area]:
+    """Points, by default as LabelMe draws them when it makes masks."""
+    return [area for centre in centres for area in ellipse(centre, radius)]
 
 
 def stroke(path: np.ndarray, width: float) -> list[Area]:
     """A line with square ends and round bends."""
-    areas: list[Area] = [Polygon(ellipse(bend, width / 2, width / 2)) for bend in path[1:-1]]
+    areas = dots(path[1:-1], width / 2)
     for start, end in pairwise(path):
         if length := math.dist(start, end):
             aside = (end - start)[::-1] * (1, -1) * width / (2 * length)
             stops = np.linspace(start, end, min(math.ceil(length / _PIECE_LENGTH), _MAX_PIECES) + 1)
-            areas += [
-                Polygon(np.array([a + aside, b + aside, b - aside, a - aside])) for a, b in pairwise(stops)
-            ]
+            for a, b in pairwise(stops):
+                areas += polygon(np.array([a + aside, b + aside, b - aside, a - aside]))
     return areas
+
+
+def _rotated(corners: np.ndarray, degrees: float, pivot: Any) -> np.ndarray:
+    """Turn clockwise, as seen with y pointing down."""
+    if not degrees:
+        return corners
+    pivot = corners.mean(axis=0) if pivot is None else pivot
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    return points(pivot + (corners - pivot) @ np.array([[cos, sin], [-sin, cos]]))
 
 
 def _first_pixel(position: np.ndarray, low: int, high: int) -> np.ndarray:

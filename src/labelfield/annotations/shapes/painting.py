@@ -32,21 +32,16 @@ class WindowIndex:
         top, left, bottom, right = window
         near: list[int] = []
         for side, cells in self._grids.items():
-            rows, columns = (
-                range(low // side - 1, high // side + 1) for low, high in ((top, bottom), (left, right))
-            )
+            rows = range(top // side - 1, bottom // side + 1)
+            columns = range(left // side - 1, right // side + 1)
             for cell in product(rows, columns) if len(rows) * len(columns) < len(cells) else cells:
                 near += cells.get(cell, ())
         edges = ((number, *self.windows[number]) for number in sorted(near))
-        return [
-            number
-            for number, y0, x0, y1, x1 in edges
-            if y0 < bottom and top < y1 and x0 < right and left < x1
-        ]
+        return [at for at, y0, x0, y1, x1 in edges if y0 < bottom and top < y1 and x0 < right and left < x1]
 
 
 class Painting:
-    """The shapes on one image, each a list of areas. Later ones cover earlier ones, unless around them."""
+    """The shapes on one image, each a list of areas. Later ones cover those that they do not enclose."""
 
     def __init__(self, shapes: Sequence[Sequence[Area]], whole: Window) -> None:
         self.whole = whole
@@ -62,9 +57,8 @@ class Painting:
         painted = np.full(window.shape, values[-1])
         for number in sorted(self.index.meeting(window), key=self._ranks.__getitem__):
             part = window.overlap(self.index.windows[number])
-            painted[part.within(window).slices][self._areas[number].covers(part)] = values[
-                self.owners[number]
-            ]
+            covered = self._areas[number].covers(part)
+            painted[part.within(window).slices][covered] = values[self.owners[number]]
         return painted
 
     def _rank_areas(self) -> list[tuple[int, ...]]:

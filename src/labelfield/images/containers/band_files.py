@@ -6,41 +6,29 @@ Such a set goes by one path that is not on disk, and lists its files as a shell 
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from labelfield.errors import InputError
-from labelfield.images.source import DerivedSource, ImageSource, Stack
+from labelfield.images.source import ComputedSource, ImageSource, Stack
 from labelfield.images.tiles import Window
 from labelfield.images.views import Joined, Resampled
 
-_OPTICAL = (
-    "coastal",
-    "blue",
-    "green",
-    "red",
-    "rededge",
-    "nir",
-    "nir08",
-    "swir1",
-    "swir16",
-    "swir2",
-    "swir22",
-)
-_NAMED_BANDS = (*_OPTICAL, "hh", "hv", "vv", "vh")
+# In order of wavelength.
+_NAMED_BANDS = "coastal|blue|green|red|rededge|nir|nir08|swir1|swir16|swir2|swir22|hh|hv|vv|vh"
 _SCENE_AND_BAND = (
     r"(?i)(?P<scene>|.*?[_. -])(?P<part>(?:S[RT]_)?"
-    rf"(?:B(?:and)?_?(?P<number>\d{{1,3}})(?P<letter>A|_VCID_\d)?|(?P<name>{'|'.join(_NAMED_BANDS)}))"
+    rf"(?:B(?:and)?_?(?P<number>\d{{1,3}})(?P<letter>A|_VCID_\d)?|(?P<name>{_NAMED_BANDS}))"
     r"(?:_(?P<metres>\d+)m)?)"
 )
 _BAND_AT_END = re.compile(_SCENE_AND_BAND + "(?P<rest>)")
 _BAND_INSIDE = re.compile(_SCENE_AND_BAND + "(?P<rest>[_. -][^{}]*)")
 _SET = re.compile(r"(?P<scene>[^{}]*)\{(?P<parts>[^{}]+,[^{}]+)\}(?P<suffix>[^{}]*\.\w+)")
 _PRODUCT = re.compile(r"L[CETOM]0\d_L[12]|T\d\d[A-Z]{3}_\d{8}T")
-_QUALITY_LAYER = re.compile(
-    r"(?P<scene>|.*?[_.])(B?QA[A-Z_]*|Fmask|S[RT]_[A-Z_]+|[SV][AZ]A|(TCI|SCL|AOT|WVP|PVI)(_\d+m)?)"
-)
+_QUALITY = r"B?QA[A-Z_]*|Fmask|S[RT]_[A-Z_]+|[SV][AZ]A|(TCI|SCL|AOT|WVP|PVI)(_\d+m)?"
+_QUALITY_LAYER = re.compile(rf"(?P<scene>|.*?[_.])({_QUALITY})")
 
 
 def band_files(path: Path) -> list[Path]:
@@ -95,13 +83,14 @@ def open_band_set(path: Path, open_file: Callable[[Path], Stack]) -> Stack:
     image = Joined(bands)
     image.name, image.georeference, image.spacing = str(path), main.georeference, main.spacing
     gappy = [band for band in bands if band.nodata is not None or band.valid is not None]
-    image.nodata, image.valid = None, _AllMeasured(gappy) if gappy else None
+    image.nodata = None
+    image.valid = ComputedSource(image, np.uint8, partial(_all_measured, gappy)) if gappy else None
     return Stack((image,), name=str(path), files=tuple(file for stack in stacks for file in stack.files))
 
 
 def _order(match: re.Match[str]) -> tuple[int, int, str]:
     if match["name"]:
-        return 1, _NAMED_BANDS.index(match["name"].lower()), ""
+        return 1, _NAMED_BANDS.split("|").index(match["name"].lower()), ""
     return 0, int(match["number"]), (match["letter"] or "").upper()
 
 
@@ -123,30 +112,21 @@ def _are_one_scene(files: list[Path], open_file: Callable[[Path], Stack]) -> boo
 
 def _same_extent(one: ImageSource, other: ImageSource) -> bool:
     """To within half of the coarser one's pixel. Bands with no place must have the same proportions."""
-    places = [image.georeference for image in (one, other)]
-    transforms = [place.transform for place in places if place and place.affine is not None]
-    if len(transforms) < 2:
+    ours, theirs = one.georeference, other.georeference
+    if not (ours and theirs and ours.affine and theirs.affine):
         return one.grid[0] * other.grid[1] == one.grid[1] * other.grid[0]
-    corners = [
-        transform @ np.array([[0, image.grid[1], 0], [0, 0, image.grid[0]], [1, 1, 1]])
-        for transform, image in zip(np.array(transforms), (one, other), strict=True)
-    ]
-    pixel = np.abs(np.array(transforms)[..., :2]).max()
-    first_crs, second_crs = (place and place.crs for place in places)
-    return first_crs == second_crs and np.abs(corners[0] - corners[1]).max() <= pixel / 2
+    pixel = np.abs(np.array([ours.transform, theirs.transform])[..., :2]).max()
+    apart = np.abs(ours.transform @ _corners(one) - theirs.transform @ _corners(other)).max()
+    return ours.crs == theirs.crs and apart <= pixel / 2
 
 
-class _AllMeasured(DerivedSource):
-    """Nonzero where every one of the bands holds a measurement."""
+def _corners(image: ImageSource) -> np.ndarray:
+    return np.array([[0, image.grid[1], 0], [0, 0, image.grid[0]], [1, 1, 1]])
 
-    def __init__(self, bands: list[ImageSource]) -> None:
-        super().__init__(bands[0])
-        self.shape, self.dtype, self._bands = (*self.grid, 1), np.dtype(np.uint8), bands
-        self.nodata = self.valid = None
 
-    def read(self, window: Window | None = None) -> np.ndarray:
-        valid = np.ones((*(window or self.bounds).shape, 1), np.uint8)
-        for band in self._bands:
-            if (missing := band.missing(band.read(window), window)) is not None:
-                valid[missing] = 0
-        return valid
+def _all_measured(bands: list[ImageSource], window: Window) -> np.ndarray:
+    valid = np.ones(window.shape, bool)
+    for band in bands:
+        if (missing := band.missing(band.read(window), window)) is not None:
+            valid &= ~missing
+    return valid

@@ -120,8 +120,8 @@ def _lazy(path: Path, driver: str, raster: Any, bands: int, dtype: np.dtype, rea
     shape = (bands, raster.height, raster.width)
     height, width = raster.block_shapes[0]
     check_size(path, (*shape[1:], bands), height * width)
-    chunk = (bands, *(side * -(-_LEAST_CHUNK_SIDE // side) for side in (height, width)))
-    chunks = Chunked(path, partial(read, path.absolute(), driver), shape, chunk, dtype)
+    least = (bands, _LEAST_CHUNK_SIDE, _LEAST_CHUNK_SIDE)
+    chunks = Chunked(path, partial(read, path.absolute(), driver), shape, (1, height, width), dtype, least)
     return lazy_stack(path, chunks, dtype, Layout("CYX", shape))
 
 

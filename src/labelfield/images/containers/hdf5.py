@@ -1,7 +1,6 @@
 """HDF5 files through h5py, with the axis tags that ilastik writes and the voxel size that Fiji writes."""
 
 import json
-import math
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 from labelfield.errors import InputError
 from labelfield.images.arrays import Chunked, ReadBox, lazy_stack
 from labelfield.images.files import extra_module
-from labelfield.images.layout import Layout, unknown_axes, unnamed_layout
+from labelfield.images.layout import Layout, are_axes, unknown_axes, unnamed_layout
 from labelfield.images.source import Stack
 from labelfield.images.spacing import UNKNOWN_UNIT, Spacing
 from labelfield.images.tiles import Window
@@ -26,21 +25,18 @@ def open_hdf5(path: Path, inner: str | None, axes: str | None) -> Stack:
         names: list[str] = []
         file.visit(names.append)
         names = [name for name in names if getattr(file[name], "ndim", 0) >= 2]
-        if inner not in names and (inner is not None or len(names) != 1):
-            found = (
-                f"its images are {', '.join(names[:8])}; name one, as in {path}/{names[0]}" if names else ""
-            )
-            raise InputError(f"{path}: {found or 'it holds no image'}")
+        if not names:
+            raise InputError(f"{path}: it holds no image")
+        if inner not in names and (inner is not None or len(names) > 1):
+            listed = ", ".join(names[:8])
+            raise InputError(f"{path}: its images are {listed}; name one, as in {path}/{names[0]}")
         dataset = file[inner or names[0]]
         tags = json.loads(dataset.attrs.get("axistags", "{}")).get("axes", [])
         layout = _layout(path, dataset, tags, axes)
         read: ReadBox = partial(_read_box, path.absolute(), dataset.name)
         if dataset.chunks:
-            chunk = tuple(
-                side * math.ceil(_LEAST_CHUNK_SIDE / side) if letter in "YX" else side
-                for letter, side in zip(layout.axes, dataset.chunks, strict=True)
-            )
-            read = Chunked(path, read, dataset.shape, chunk, dataset.dtype)
+            least = [_LEAST_CHUNK_SIDE if letter in "YX" else 1 for letter in layout.axes]
+            read = Chunked(path, read, dataset.shape, dataset.chunks, dataset.dtype, least)
         stack = lazy_stack(path, read, dataset.dtype, layout).with_spacing(_spacing(dataset, tags))
     return stack._replace(container="hdf5")
 
@@ -48,7 +44,7 @@ def open_hdf5(path: Path, inner: str | None, axes: str | None) -> Stack:
 def _layout(path: Path, dataset: Any, tags: list[dict[str, Any]], given: str | None) -> Layout:
     for letters in ([tag["key"] for tag in tags], [axis.label for axis in dataset.dims]):
         axes = "".join(letters).upper()
-        if len(set(axes)) == len(axes) == dataset.ndim and {"Y", "X"} <= set(axes) <= set("TZCYX"):
+        if len(axes) == dataset.ndim and are_axes(axes):
             return Layout(axes, dataset.shape)
     if given is None and dataset.ndim == 3 and len(dataset.attrs.get("element_size_um", ())) == 3:
         given = "ZYX"

@@ -5,15 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from labelfield.errors import InputError
-from labelfield.images.arrays import Chunked, lazy_stack
+from labelfield.images.arrays import Chunked, box_of, lazy_stack
 from labelfield.images.files import extra_module
-from labelfield.images.layout import Layout, unnamed_layout
+from labelfield.images.layout import Layout, are_axes, unnamed_layout
 from labelfield.images.source import Stack
 from labelfield.images.spacing import UNKNOWN_UNIT, Spacing
-from labelfield.images.tiles import Window
 
 
 class Pyramid(NamedTuple):
@@ -33,8 +30,7 @@ def open_zarr(path: Path, axes: str | None, raw: bool) -> Stack:
     node = zarr.open(zarr.storage.LocalStore(path.absolute(), read_only=True), mode="r")
     if isinstance(node, zarr.Array):
         named = "".join(name or "?" for name in getattr(node.metadata, "dimension_names", None) or ()).upper()
-        is_named = {"Y", "X"} <= set(named) <= set("TZCYX")
-        return _stack(path, node, unnamed_layout(path, node.shape, named if is_named else axes))
+        return _stack(path, node, unnamed_layout(path, node.shape, named if are_axes(named) else axes))
     group = _image_group(path, node, raw)
     multiscale = _metadata(group)["multiscales"][0]
     if not isinstance(multiscale.get("axes", [""])[0], dict):
@@ -64,22 +60,17 @@ def _image_group(path: Path, group: Any, raw: bool) -> Any:
 
 def _letters(axes: list[dict[str, Any]]) -> str:
     """An axis is known by its type. Those of space are z, y and x in that order, unless named otherwise."""
-    kinds = [
-        axis.get("type") or ("space" if axis["name"].lower() in "zyx" else axis["name"]) for axis in axes
-    ]
+    kinds = [one.get("type") or ("space" if one["name"].lower() in "zyx" else one["name"]) for one in axes]
     names = [axis["name"].upper() for axis, kind in zip(axes, kinds, strict=True) if kind == "space"]
     usual = "ZYX"[-len(names) :]
     space = iter(names if set(names) == set(usual) else usual)
-    return "".join(
-        next(space) if kind == "space" else "T" if kind in ("time", "t") else "C" for kind in kinds
-    )
+    others = {"time": "T", "t": "T"}
+    return "".join(next(space) if kind == "space" else others.get(kind, "C") for kind in kinds)
 
 
 def _spacing(multiscale: dict[str, Any], letters: str) -> Spacing | None:
-    steps = [
-        *multiscale["datasets"][0].get("coordinateTransformations", []),
-        *multiscale.get("coordinateTransformations", []),
-    ]
+    owners = multiscale["datasets"][0], multiscale
+    steps = [step for owner in owners for step in owner.get("coordinateTransformations", [])]
     scales = [step["scale"] for step in steps if "scale" in step]
     lengths = [
         (math.prod(scale[axis] for scale in scales), multiscale["axes"][axis].get("unit") or UNKNOWN_UNIT)
@@ -90,9 +81,5 @@ def _spacing(multiscale: dict[str, Any], letters: str) -> Spacing | None:
 
 
 def _stack(path: Path, array: Any, layout: Layout) -> Stack:
-    chunks = Chunked(path, partial(_read_box, array), array.shape, array.chunks, array.dtype)
+    chunks = Chunked(path, partial(box_of, array), array.shape, array.chunks, array.dtype)
     return lazy_stack(path, chunks, array.dtype, layout)._replace(container="ome-zarr")
-
-
-def _read_box(array: Any, box: Window) -> np.ndarray:
-    return array[box.slices]

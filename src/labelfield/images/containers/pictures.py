@@ -3,17 +3,14 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import (
-    BmpImagePlugin,
-    GifImagePlugin,
-    Image,
-    ImageFile,
-    JpegImagePlugin,
-    PngImagePlugin,
-    PpmImagePlugin,
-    WebPImagePlugin,
-)
+from PIL import Image, ImageFile
+from PIL.BmpImagePlugin import BmpImageFile
 from PIL.ExifTags import Base as ExifTag
+from PIL.GifImagePlugin import GifImageFile
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+from PIL.PpmImagePlugin import PpmImageFile
+from PIL.WebPImagePlugin import WebPImageFile
 
 from labelfield.errors import InputError
 from labelfield.images.containers.sidecars import find_sidecars
@@ -24,12 +21,12 @@ from labelfield.images.views import as_displayed, from_cmyk
 
 # `Image.open` would apply Pillow's pixel limit, which only a global setting can raise to ours.
 _FORMATS: dict[bytes, type[ImageFile.ImageFile]] = {
-    b"\x89PNG": PngImagePlugin.PngImageFile,
-    b"\xff\xd8": JpegImagePlugin.JpegImageFile,
-    b"RIFF": WebPImagePlugin.WebPImageFile,
-    b"BM": BmpImagePlugin.BmpImageFile,
-    b"GIF8": GifImagePlugin.GifImageFile,
-    b"P": PpmImagePlugin.PpmImageFile,
+    b"\x89PNG": PngImageFile,
+    b"\xff\xd8": JpegImageFile,
+    b"RIFF": WebPImageFile,
+    b"BM": BmpImageFile,
+    b"GIF8": GifImageFile,
+    b"P": PpmImageFile,
 }
 _DEEP_TYPES = {"I;16": np.uint16, "I": np.int32, "F": np.float32}
 # Pillow would cut these layouts of PNG to 8 bits.
@@ -41,10 +38,8 @@ def open_picture(path: Path, signature: bytes) -> Stack:
     """The upright image in a file that starts with the bytes `signature`."""
     opener = next((opener for start, opener in _FORMATS.items() if signature.startswith(start)), None)
     if opener is None:
-        raise InputError(
-            f"{path}: not a PNG, JPEG, TIFF, JPEG 2000, BMP, WebP, GIF, PNM, VRT, HDF5, NIfTI, MRC "
-            "or .npy image"
-        )
+        kinds = "PNG, JPEG, TIFF, JPEG 2000, BMP, WebP, GIF, PNM, VRT, HDF5, NIfTI, MRC or .npy"
+        raise InputError(f"{path}: not a {kinds} image")
     with opener(path) as picture:
         source: ImageSource = _Picture(path, picture)
         # The PNG class's own method would decode the pixels, to look behind them.
@@ -81,9 +76,8 @@ class _Picture(ImageSource):
 
     def read(self, window: Window | None = None) -> np.ndarray:
         with reading(Path(self.name)):
-            if window in (None, self.bounds):
+            if window is None or window == self.bounds:
                 return self._decode()
-            assert window is not None
             return recent_blocks.get((self._file, version(self._file)), self._decode)[window.slices].copy()
 
     def _decode(self) -> np.ndarray:

@@ -23,11 +23,9 @@ def numbered(files: Sequence[Path]) -> dict[int, Path]:
 def open_slice_folder(folder: Path, files: dict[int, Path], open_file: Callable[[Path], Stack]) -> Stack:
     """The volume whose slices are in the `numbered` files."""
     step = min(after - before for before, after in pairwise(files))
-    for before, after in pairwise(files):
+    for (before, file), (after, following) in pairwise(files.items()):
         if after - before != step:
-            raise InputError(
-                f"{folder}: slices are missing between {files[before].name} and {files[after].name}"
-            )
+            raise InputError(f"{folder}: slices are missing between {file.name} and {following.name}")
     stacks = [open_file(file) for file in files.values()]
     slices = [stack.slices[0] for stack in stacks]
     first = slices[0]

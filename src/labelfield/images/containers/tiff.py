@@ -35,7 +35,7 @@ def open_tiff(path: Path, axes: str | None, raw: bool) -> Stack:
     """The image or stack in a TIFF, at full resolution."""
     with main_series(path) as (tiff, series):
         page, sidecars = series.keyframe, find_sidecars(path)
-        layout = _layout(path, tiff, series, axes, raw)
+        layout = _layout(path, series, axes, raw)
         layout.check(path)
         stack = _pixels(path, series, layout).with_spacing(stated_spacing(tiff, series))
         # ImageJ keeps a display table in the palette; the values are the measurements.
@@ -51,20 +51,18 @@ def open_tiff(path: Path, axes: str | None, raw: bool) -> Stack:
 
             describe(stack.slices, path, "GTiff")
         return stack._replace(
-            slices=tuple(_in_its_colour_model(source, tiff, page, raw) for source in stack.slices),
+            slices=tuple(_in_its_colour_model(source, page, raw) for source in stack.slices),
             files=(*series_files(path, series), *sidecars),
             container="ome-tiff" if series.kind == "ome" else "",
         )
 
 
-def _layout(
-    path: Path, tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries, given: str | None, raw: bool
-) -> Layout:
+def _layout(path: Path, series: tifffile.TiffPageSeries, given: str | None, raw: bool) -> Layout:
     axes, shape = series.axes, series.shape
     is_unnamed = any(letter in _UNNAMED_AXES and size > 1 for letter, size in zip(axes, shape, strict=True))
     # Unless told otherwise, tifffile saves three or four slices as the planes of one colour picture.
     if raw and axes == "SYX" and shape[0] <= 4 and series.kind == "shaped":
-        is_unnamed = "axes" not in (tiff.shaped_metadata or [{}])[0]
+        is_unnamed = "axes" not in (series.keyframe.parent.shaped_metadata or [{}])[0]
     if given is not None and len(given) == len(axes) - 1 and axes.endswith("S"):
         given += "S"
     if given is not None and len(given) == len(axes) and (is_unnamed or given.find("YX") == axes.find("YX")):
@@ -113,7 +111,7 @@ def _decode_whole(file: Path) -> np.ndarray:
 
 
 def _plane_numbers(series: tifffile.TiffPageSeries) -> np.ndarray:
-    """The series with one pixel to a plane, holding the plane's place among all the pages' planes."""
+    """The number of each plane, in an array of the series' shape but one pixel high and wide."""
     after_x = series.axes.index("X") + 1
     shape = (*series.shape[: after_x - 2], *[1] * (len(series.shape) - after_x + 2))
     return np.arange(np.prod(shape)).reshape(shape)
@@ -134,29 +132,22 @@ def _pages(file: Path, _version: object) -> list[_Page]:
         pages: list[Any] = [page for page in series if page is not None]
         if len(pages) < len(series):
             raise EOFError("some pages are missing")
-        return [
-            _Page(
-                Path(page.parent.filehandle.path),
-                page.dataoffsets,
-                page.databytecounts,
-                partial(
-                    page.keyframe.decode, jpegtables=page.jpegtables, jpegheader=page.keyframe.jpegheader
-                ),
-            )
-            for page in pages
-        ]
+        return list(map(_located, pages))
+
+
+def _located(page: Any) -> _Page:
+    decode = partial(page.keyframe.decode, jpegtables=page.jpegtables, jpegheader=page.keyframe.jpegheader)
+    return _Page(Path(page.parent.filehandle.path), page.dataoffsets, page.databytecounts, decode)
 
 
 class _SegmentedSource(ImageSource):
-    """One slice, whose bands are in the `planes` of these numbers."""
+    """One slice. `planes` numbers the planes that hold its bands, counting through all the pages."""
 
     def __init__(self, path: Path, page: tifffile.TiffPage, layout: Layout, planes: list[int]) -> None:
         self.path, self.name, self._file = path, str(path), path.absolute()
         self.shape, self.dtype = layout.image_shape, native(np.dtype(page.dtype))
         self._planes, self._planes_per_page, self._samples = planes, page.shaped[0], page.shaped[-1]
-        self._step = (
-            (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, self.shape[1])
-        )
+        self._step = (page.tilelength or page.rowsperstrip, page.tilewidth or self.shape[1])
         check_size(path, self.shape, self._step[0] * self._step[1])
 
     def read(self, window: Window | None = None) -> np.ndarray:
@@ -194,12 +185,11 @@ def _palette(page: tifffile.TiffPage) -> np.ndarray:
     return (table >> 8 if table.max() > 255 else table).astype(np.uint8)
 
 
-def _in_its_colour_model(
-    source: ImageSource, tiff: tifffile.TiffFile, page: tifffile.TiffPage, raw: bool
-) -> ImageSource:
+def _in_its_colour_model(source: ImageSource, page: tifffile.TiffPage, raw: bool) -> ImageSource:
     if page.photometric == PHOTOMETRIC.SEPARATED and source.bands == 4 and source.dtype.kind == "u":
         return from_cmyk(source)
-    # To ImageJ, OME and GDAL, white as zero is only a way to display values. One bit has only its look.
+    tiff = page.parent
+    # To ImageJ, OME and GDAL, white as zero is only a way to display values. A 1-bit image has no values.
     holds_values = raw or tiff.is_imagej or tiff.is_ome or source.georeference or source.nodata is not None
     is_negative = page.photometric == PHOTOMETRIC.MINISWHITE and source.dtype.kind == "u"
     if is_negative and (page.bitspersample == 1 or not holds_values):

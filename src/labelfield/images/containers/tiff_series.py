@@ -1,4 +1,4 @@
-"""Which of a TIFF's pages are the image. tifffile groups them into series; no series is dropped unsaid."""
+"""Which of a TIFF's pages are the image. tifffile groups them into series, and none is dropped silently."""
 
 import math
 import re
@@ -92,10 +92,8 @@ def _claimed_planes(path: Path, tiff: tifffile.TiffFile) -> int:
     if len(page.dataoffsets) < math.prod(page.chunked):
         raise EOFError("it has too few strips or tiles for its size")
     imagej = tiff.imagej_metadata or {}
-    claims = [
-        imagej.get("images", 1),
-        math.prod(imagej.get(key, 1) for key in ("channels", "slices", "frames")),
-    ]
+    hyperstack = math.prod(imagej.get(key, 1) for key in ("channels", "slices", "frames"))
+    claims = [imagej.get("images", 1), hyperstack]
     for pixels in re.findall(r"<(?:\w+:)?Pixels\s[^>]*", tiff.ome_metadata or ""):
         sizes = map(int, re.findall(r"""\sSize[ZCT]\s*=\s*["'](\d+)""", pixels))
         claims.append(math.prod(sizes) // page.samplesperpixel)

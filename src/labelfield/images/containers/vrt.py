@@ -6,17 +6,9 @@ from defusedxml import ElementTree
 
 from labelfield.errors import InputError
 from labelfield.images.containers.sidecars import check_sidecars, find_sidecars
+from labelfield.images.files import JPEG_2000_SIGNATURES
 
-_PLAIN_IMAGES = (
-    b"II*\0",
-    b"MM\0*",
-    b"II+\0",
-    b"MM\0+",
-    b"\x89PNG",
-    b"\xff\xd8",
-    b"\0\0\0\x0cjP",
-    b"\xffO\xffQ",
-)
+_PLAIN_IMAGES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"\x89PNG", b"\xff\xd8", *JPEG_2000_SIGNATURES)
 # These name further files in ways of their own.
 _UNCHECKED = {"openoptions", "rpctransformer", "geoloctransformer", "processingsteps", "arraysource"}
 _SOURCES = {"sourcefilename", "sourcedataset"}
