@@ -3,6 +3,7 @@ import sys
 import threading
 import time
 
+import dask.array
 import numpy as np
 import pytest
 import tifffile
@@ -11,8 +12,10 @@ from qtpy.QtCore import QPoint, Qt
 from qtpy.QtGui import QOpenGLContext
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QFileDialog, QOpenGLWidget
+from stand_in import table
 
 import labelfield
+from labelfield.napari import placement, sparse
 from labelfield.runtime.progress import track
 
 LEFT = Qt.MouseButton.LeftButton
@@ -201,6 +204,105 @@ def test_a_stack_is_labelled_where_the_slider_is(viewer, panel):
     settle(panel)
     assert accuracy(viewer, 2) < 0.05 and viewer.layers["prediction"].data[2].all()
     assert not viewer.layers["prediction"].data[:2].any()
+
+
+def test_a_lazy_pyramid_is_painted_across_its_slices_and_read_only_where_needed(viewer, panel):
+    def block(block_info):
+        (front, back), (top, bottom), (left, right) = place = block_info[None]["array-location"]
+        reads.append(place)
+        return np.broadcast_to(
+            halves((60,), (180,))[front:back, None, left:right], (back - front, bottom - top, right - left)
+        )
+
+    reads = []
+    volume = dask.array.map_blocks(block, chunks=((64,), (8,) * 2048, (96,)), meta=np.uint8([[[0]]]))
+    viewer.add_image([volume, volume[::2, ::2, ::2]], name="lazy", contrast_limits=(0, 255), visible=False)
+    viewer.dims.order = (1, 0, 2)
+    viewer.dims.set_point(1, 100)
+    settle(panel)
+    strokes = viewer.layers["lazy strokes"]
+    reads.clear()
+    for label, first in ((1, 2), (2, 50)):
+        for step in range(0, 44, 2):
+            strokes.paint((10 + step, 100, first + step), label)
+    settle(panel)
+    assert accuracy(viewer, np.s_[:, 100]) > 0.95
+    viewer.dims.set_point(1, 9000)
+    settle(panel)
+    assert accuracy(viewer, np.s_[:, 9000]) > 0.95 and not viewer.layers["prediction"].data[:, 100].any()
+    assert {rows for _, rows, _ in reads} <= {(96, 104), (9000, 9008)}
+    assert isinstance(strokes.data, sparse.SparseArray) and strokes.data[10, 100, 2] == 1
+    viewer.dims.order = (0, 1, 2)
+
+
+def test_one_button_labels_a_volume_and_measures_it_in_the_layer_s_scale(viewer, panel, answer, tmp_path):
+    truth = np.zeros((6, 40, 48), np.uint8)
+    truth[:3, 8:32, 4:20] = truth[4:, 8:32, 28:44] = 1
+    volume = (60 + 120 * truth + np.random.default_rng(0).normal(0, 4, truth.shape)).astype(np.uint8)
+    viewer.add_image(volume, name="cells", scale=(4, 0.5, 0.5), units="um")
+    settle(panel)
+    panel.classes.set_names(["background", "cell"])
+    viewer.layers["cells strokes"].data[1] = truth[1] + 1
+    panel.show_objects.setChecked(True)
+    press(panel, panel.label_all_button)
+    assert np.mean(viewer.layers["cells labels"].data == truth + 1) > 0.98
+    assert viewer.layers["cells objects"].data[[1, 5], 20, [12, 36]].tolist() == [1, 2]
+    assert panel.table.rows.table["volume"] == pytest.approx([3 * 24 * 16, 2 * 24 * 16], rel=0.1)
+    assert not viewer.layers["prediction"].visible and panel.label_all_button.text() == "Label the volume"
+
+    answer(tmp_path / "model.lf", *[tmp_path / "strokes"] * 2)
+    press(panel, panel.save_model_button)
+    saved = labelfield.load(tmp_path / "model.lf").predict(volume, axes="ZYX", spacing="4x0.5x0.5um")
+    assert np.array_equal(saved + 1, viewer.layers["cells labels"].data)
+    press(panel, panel.save_strokes_button)
+    painted = viewer.layers["cells strokes"].data
+    viewer.layers.clear()
+    panel.live.setChecked(False)
+    press(panel, panel.open_strokes_button)
+    assert np.array_equal(viewer.layers["cells strokes"].data, painted)
+    assert tuple(viewer.layers["cells"].scale) == (4, 0.5, 0.5)
+
+
+def test_of_a_large_image_the_part_in_view_is_labelled(viewer, panel, painted, monkeypatch):
+    for name, value in {"_MOST_PIXELS": 100, "_PART_SIDE": 32, "_PART_STEP": 8}.items():
+        monkeypatch.setattr(placement, name, value)
+    viewer.scene.camera.center = (17, 47)
+    settle(panel)
+    expected = np.zeros_like(TRUTH)
+    expected[:32, 32:64] = TRUTH[:32, 32:64] + 1
+    found = viewer.layers["prediction"].data
+    assert np.array_equal(found > 0, expected > 0) and np.mean(found == expected) > 0.99
+
+
+def test_painted_objects_are_learned_listed_and_kept(viewer, panel, answer, tmp_path):
+    centres, places = np.array([(16, 16), (16, 33), (44, 30), (40, 72)]), np.indices(TRUTH.shape).T
+    distances = np.linalg.norm(places[:, :, None] - centres, axis=-1).min(axis=-1).T
+    image = (np.where(distances < 9, 220 - 8 * distances, 40) + halves((6,), (6,))).astype(np.uint8)
+    start_afresh(viewer, panel, image)
+    for centre in centres[:3]:
+        QTest.mouseClick(panel.new_object_button, LEFT)
+        layer = viewer.layers.selection.active
+        layer.brush_size = 17
+        layer.paint(centre, layer.selected_label)
+    settle(panel)
+    [sample] = (dataset := panel.trained.training_set.dataset).samples
+    assert dataset.kind == "objects" and dataset.classes.names == ("background", "object")
+    assert sample.read_objects()[*centres.T].tolist() == [1, 2, 3, 0]
+    assert sample.read_mask()[44, 38:43].tolist() == [1, 0, 0, 255, 255]
+    assert viewer.layers["objects"].data[*centres[2:].T].all()
+
+    answer(tmp_path / "objects.csv")
+    for button in (panel.table_button, panel.table_button, panel.table.save_button):
+        press(panel, button)
+    rows, numbers = table(tmp_path / "objects.csv"), viewer.layers["objects"].data
+    assert [int(row["pixels"]) for row in rows] == np.bincount(numbers.ravel())[1:].tolist()
+    panel.table.view.clicked.emit(panel.table.rows.index(numbers[40, 72] - 1, 0))
+    assert viewer.scene.camera.center[-2:] == pytest.approx((40, 72), abs=2)
+
+    start_afresh(viewer, panel, image)
+    panel.live.setChecked(False)
+    press(panel, panel.autosave.restore_button)
+    assert np.array_equal(viewer.layers["again painted objects"].data, layer.data)
 
 
 def test_a_loaded_model_labels_the_image_and_is_not_trained_over(viewer, panel, answer, tmp_path):

@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QGridLayout, QGroupBox, QLabel, QPushButton
 
 from labelfield.napari.layers import copy_path
 from labelfield.napari.runner import Runner
+from labelfield.napari.sparse import SparseArray
 from labelfield.napari.stroke_copies import StrokeCopy, earlier_copy, write_copy
 
 _WAIT_MS = 30
@@ -50,8 +51,7 @@ class Autosave(QGroupBox):
     def flush(self) -> None:
         self._timer.stop()
         while self._unsaved:
-            layer = self._unsaved.pop()
-            self.runner.start(partial(write_copy, copy_path(layer), layer.data, self._class_names()))
+            self.runner.start(self._writer(self._unsaved.pop()))
 
     def offer(self, layers: Sequence[Labels]) -> None:
         """Look for earlier strokes on the images that these layers lie over."""
@@ -61,19 +61,23 @@ class Autosave(QGroupBox):
         if self._offers:
             latest = time.localtime(max(copy.path.stat().st_mtime for copy in self._offers.values()))
             when = time.strftime("%Y-%m-%d at %H:%M", latest)
-            self.notice.setText(f"You painted on {len(self._offers)} of these images before, last on {when}.")
+            self.notice.setText(f"You painted on these images before, last on {when}.")
 
     def restore(self, adopt_classes: Callable[[tuple[str, ...], Path], None]) -> None:
         """Add the offered strokes under any new ones. `adopt_classes` raises if their classes differ."""
         for layer, copy in self._offers.items():
             adopt_classes(copy.classes, copy.path)
-            copy.add_to(layer.data)
+            for window, values in copy.additions(layer.data):
+                layer.data[window.slices] = values
             layer.refresh()
             # The old copy goes only when the new one is written.
-            write_copy(copy_path(layer), layer.data, self._class_names())
+            self._writer(layer)()
         self.discard()
 
     def discard(self) -> None:
         for copy in self._offers.values():
             copy.path.unlink(missing_ok=True)
         self.offer(self._candidates)
+
+    def _writer(self, layer: Labels) -> Callable[[], None]:
+        return partial(write_copy, copy_path(layer), SparseArray.copy_of(layer.data), self._class_names())

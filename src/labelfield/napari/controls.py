@@ -16,11 +16,13 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from labelfield import InputError, Segmenter
+from labelfield import InputError
 from labelfield.napari.autosave import Autosave
 from labelfield.napari.pickers import ClassList, ImagePicker
+from labelfield.napari.training_set import TrainedModel
 
 _HINT = "White marks doubt. Paint there, and wherever the prediction is wrong."
+_PREVIEW_HINT = " This is a quick preview; Train also learns to separate painted objects, and uses depth."
 
 
 class Controls(QWidget):
@@ -30,6 +32,12 @@ class Controls(QWidget):
         self.autosave = Autosave(self.classes.names)
         self.add_button, self.remove_button = QPushButton("Add"), QPushButton("Remove last")
 
+        self.new_object_button = QPushButton("Paint an object", toolTip="Each press starts another object.")
+        self.table_button = QPushButton("Table")
+        self.show_objects = QCheckBox("Find objects")
+        self.split_touching = QCheckBox("Split touching", toolTip="Cut round things apart.", enabled=False)
+        self.show_objects.toggled.connect(self.split_touching.setEnabled)
+
         self.features = QComboBox()
         self.features.addItem("Pretrained features", "pretrained")
         self.features.addItem("Filters only (no download)", "filters")
@@ -38,6 +46,7 @@ class Controls(QWidget):
             "Thorough", toolTip="Train as the command line does, and estimate the error."
         )
         self.train_button, self.cancel_button = QPushButton("Train"), QPushButton("Cancel")
+        self.label_all_button = QPushButton("Label all of the image")
         self.progress = QProgressBar()
 
         self.save_model_button = QPushButton("Save model…")
@@ -46,6 +55,7 @@ class Controls(QWidget):
         self.open_strokes_button = QPushButton("Open strokes…")
         self.folder_button = QPushButton("Label a folder…")
 
+        self.has_problem = False
         self.status = QLabel(wordWrap=True, textFormat=Qt.TextFormat.PlainText)
         self.status.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.status.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
@@ -58,10 +68,18 @@ class Controls(QWidget):
         column.addWidget(_box("Classes", [self.classes], [self.add_button, self.remove_button]), stretch=1)
         column.addWidget(
             _box(
+                "Objects",
+                [self.show_objects, self.split_touching],
+                [self.new_object_button, self.table_button],
+            )
+        )
+        column.addWidget(
+            _box(
                 "Training",
                 [self.features],
                 [self.live, self.thorough],
                 [self.train_button, self.cancel_button],
+                [self.label_all_button],
                 [self.progress],
             )
         )
@@ -88,6 +106,7 @@ class Controls(QWidget):
         return slot
 
     def say(self, text: str, is_problem: bool = False) -> None:
+        self.has_problem = is_problem
         self.status.setText(text)
         self.status.setStyleSheet("color: #e08a00" if is_problem else "")
 
@@ -96,8 +115,9 @@ class Controls(QWidget):
         if not isinstance(error, InputError | OSError):
             raise error  # A bug: napari shows its traceback.
 
-    def show_model(self, segmenter: Segmenter) -> None:
-        self.say(segmenter.summary() if segmenter.validate else _HINT)
+    def show_model(self, trained: TrainedModel) -> None:
+        segmenter = trained.segmenter
+        self.say(segmenter.summary() if segmenter.validate else _HINT + _PREVIEW_HINT * trained.is_preview)
 
     def show_progress(self, stage: str, done: int, total: int) -> None:
         self.progress.setRange(0, max(total, 1))

@@ -6,12 +6,23 @@ import numpy as np
 from napari.layers import Image
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QColor, QIcon, QPixmap
-from qtpy.QtWidgets import QComboBox, QFormLayout, QGroupBox, QListWidget, QListWidgetItem, QSpinBox
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QFormLayout,
+    QGroupBox,
+    QListWidget,
+    QListWidgetItem,
+    QSpinBox,
+)
 
 from labelfield import InputError
 from labelfield.classes import MAX_CLASSES, Classes
 from labelfield.napari.layers import BandLayers
+from labelfield.napari.placement import may_have_depth
 from labelfield.outputs.palette import class_colours
+
+FIRST_NAMES = ("class 1", "class 2")
 
 _CHECKED, _UNCHECKED = Qt.CheckState.Checked, Qt.CheckState.Unchecked
 
@@ -25,14 +36,18 @@ class ImagePicker(QGroupBox):
         super().__init__("Images")
         self._offered: list[Image] = []
         self.ticks, self.per_image, self.in_view = QListWidget(), QSpinBox(), QComboBox()
-        self.ticks.setMaximumHeight(96)
+        self.ticks.setMaximumHeight(64)
         self.per_image.setRange(1, 999)
         self.per_image.setToolTip("With 3, every three ticked layers are the bands of one image.")
         self.in_view.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.as_volumes = QCheckBox("Slices make a volume", checked=True, visible=False)
+        self.as_volumes.setToolTip("Untick it for a time series, or a pile of unrelated images.")
         form = QFormLayout(self)
         form.addRow(self.ticks)
         form.addRow("Layers per image", self.per_image)
         form.addRow("Paint on", self.in_view)
+        form.addRow(self.as_volumes)
+        self.as_volumes.toggled.connect(self.changed)
         self.ticks.itemChanged.connect(self._regroup)
         self.per_image.valueChanged.connect(self._regroup)
         self.in_view.activated.connect(self.changed)
@@ -75,6 +90,7 @@ class ImagePicker(QGroupBox):
         self.in_view.clear()
         self.in_view.addItems([group[0].name for group in self.groups()])
         self.in_view.setCurrentText(name)
+        self.as_volumes.setVisible(any(may_have_depth(group[0]) for group in self.groups()))
         self.changed.emit()
 
 
@@ -86,7 +102,7 @@ class ClassList(QListWidget):
     def __init__(self) -> None:
         super().__init__()
         self.setToolTip("Click a class to paint with it. Double-click to rename it.")
-        self.set_names(["class 1", "class 2"])
+        self.set_names(FIRST_NAMES)
         self.itemChanged.connect(self._refresh)
 
     def names(self) -> tuple[str, ...]:

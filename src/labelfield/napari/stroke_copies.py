@@ -14,32 +14,29 @@ from typing import Any, NamedTuple
 import numpy as np
 from platformdirs import user_data_path
 
+from labelfield.images.tiles import Window
+from labelfield.napari.sparse import SparseArray
 from labelfield.runtime.files import atomic
 
 _SAMPLED_SIDE = 256
 
 
 class StrokeCopy(NamedTuple):
-    """The painted slices of one layer."""
+    """What was painted on one layer."""
 
     path: Path
     classes: tuple[str, ...]
-    positions: np.ndarray
-    """(N, axes before height and width): where each slice lies."""
-    slices: np.ndarray
-    """(N, height, width): 0 where unpainted, or else one more than the class."""
+    blocks: dict[Window, np.ndarray]
+    """As in `SparseArray`."""
 
-    def adds_to(self, strokes: np.ndarray) -> bool:
-        """Whether it has paint where `strokes` have none."""
-        return any(painted[strokes[at] == 0].any() for at, painted in self._each_slice())
-
-    def add_to(self, strokes: np.ndarray) -> None:
-        """Fill in the unpainted pixels of `strokes`."""
-        for at, painted in self._each_slice():
-            np.copyto(strokes[at], painted, where=strokes[at] == 0)
-
-    def _each_slice(self) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
-        return zip(map(tuple, self.positions), self.slices, strict=True)
+    def additions(self, paint: Any) -> Iterator[tuple[Window, np.ndarray]]:
+        """The windows in which it has paint where a layer's data has none, each with both together."""
+        for place, block in self.blocks.items():
+            window = place.overlap(Window.whole(paint.shape))
+            present = paint[window.slices]
+            both = np.where(present, present, block[window.within(place).slices])
+            if not np.array_equal(both, present):
+                yield window, both
 
 
 def folder_for(pixels: Any, grid: tuple[int, ...]) -> Path:
@@ -54,25 +51,30 @@ def folder_for(pixels: Any, grid: tuple[int, ...]) -> Path:
     return user_data_path("labelfield") / "strokes" / digest[:32]
 
 
-def write_copy(path: Path, strokes: np.ndarray, classes: tuple[str, ...]) -> None:
+def write_copy(path: Path, paint: SparseArray, classes: tuple[str, ...]) -> None:
     """Replace the copy at `path`. If nothing is painted, there is none."""
-    is_painted = strokes.any(axis=(-2, -1))
-    if not is_painted.any():
+    if not paint.any():
         path.unlink(missing_ok=True)
         return
     with atomic(path) as partial:
         np.savez_compressed(
-            partial, classes=classes, positions=np.argwhere(is_painted), slices=strokes[is_painted]
+            partial, classes=classes, places=list(paint.blocks), blocks=list(paint.blocks.values())
         )
 
 
-def earlier_copy(own: Path, strokes: np.ndarray) -> StrokeCopy | None:
-    """The newest copy beside the path `own` that would add to `strokes`."""
+def earlier_copy(own: Path, paint: Any) -> StrokeCopy | None:
+    """The newest copy beside the path `own` that would add to a layer's data."""
     for path in sorted(set(own.parent.glob("[!.]*.npz")) - {own}, key=lambda path: -path.stat().st_mtime_ns):
         # A power cut can leave a damaged file, which must not hide the others.
-        with suppress(ValueError, EOFError, zipfile.BadZipFile, zlib.error), path.open("rb") as file:
+        with (
+            suppress(KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error),
+            path.open("rb") as file,
+        ):
             stored = np.load(file)
-            copy = StrokeCopy(path, tuple(stored["classes"].tolist()), stored["positions"], stored["slices"])
-            if copy.adds_to(strokes):
+            places = (Window(*edges) for edges in stored["places"].tolist())
+            copy = StrokeCopy(
+                path, tuple(stored["classes"].tolist()), dict(zip(places, stored["blocks"], strict=True))
+            )
+            if any(copy.additions(paint)):
                 return copy
     return None

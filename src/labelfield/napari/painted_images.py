@@ -1,0 +1,126 @@
+"""What is painted on an image, as the samples of a data set. This knows no Qt or napari."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import Self
+
+import numpy as np
+from scipy.ndimage import binary_dilation
+
+from labelfield.annotations.dataset import Sample
+from labelfield.annotations.masks.scan import labelled_slices
+from labelfield.images.source import ImageSource
+from labelfield.images.tiles import Window
+from labelfield.napari.layer_images import LayerImage, Position
+from labelfield.napari.sparse import SparseArray
+
+_GROUP_SIDES = (64, 512, 512)
+"""Paint is looked at in windows of at most these sides."""
+_RIM = 2
+
+
+@dataclass(frozen=True, eq=False)
+class PaintedImage:
+    image: LayerImage
+    strokes: SparseArray
+    """Uint8: 0 where unpainted, or else one more than the class."""
+    objects: SparseArray
+    """A number for each painted object, and 0 elsewhere."""
+
+    def with_objects_as_strokes(self, background: int, usual: int) -> Self:
+        """Give each object the class painted most in it, or the `usual` one, and a rim of `background`.
+
+        The rim shows that the object ends there. It lies in the plane that the object was painted in.
+        """
+        strokes, votes = SparseArray.copy_of(self.strokes), np.zeros((self.objects.max() + 1, 256), np.int64)
+        for place, numbers in self.objects.blocks.items():
+            if place in strokes.blocks:
+                np.add.at(votes, (numbers[numbers > 0], strokes.blocks[place][numbers > 0]), 1)
+        votes[:, [0, background + 1]] = 0
+        of_objects = np.where(votes.any(axis=1), votes.argmax(axis=1), usual + 1)
+        for position, windows in self._windows(self.objects).items():
+            for window in windows:
+                in_plane = np.greater(window.shape, 1) | (len(window.shape) == 2)
+                grown = window.grown((_RIM * in_plane).tolist()).overlap(Window.whole(self.image.grid))
+                at = (*position, *grown.slices)
+                numbers, painted = self.objects[at], strokes[at]
+                painted[binary_dilation(numbers, iterations=_RIM) & (painted == 0)] = background + 1
+                strokes[at] = np.where(numbers, of_objects[numbers], painted)
+        return replace(self, strokes=strokes)
+
+    def samples(self, with_objects: bool) -> Iterator[Sample]:
+        """One for each painted frame. If there is none, the first frame, without labels."""
+        painted = self._windows(self.strokes) or {(0,) * len(self.image.frame_shape): ()}
+        for position, windows in painted.items():
+            frame = self.image.frame(position)
+            yield Sample(
+                re.sub(r"[^\w-]+", "_", "_".join([self.image.name, *map(str, position)])),
+                frame,
+                partial(_read_mask, self.strokes, position, frame.bounds),
+                labelled=windows,
+                objects=partial(_read_numbers, self.objects, position, frame.bounds)
+                if with_objects
+                else None,
+            )
+
+    def _windows(self, paint: SparseArray) -> dict[Position, tuple[Window, ...]]:
+        """For each frame, windows that hold all its paint. Those in a volume are one voxel thick."""
+        count = len(self.image.frame_shape)
+        groups: dict[tuple[Position, tuple[int, ...]], list[Window]] = {}
+        for box in paint.boxes():
+            window = Window(*box.start[count:], *box.stop[count:])
+            group = tuple(np.floor_divide(window.start, _GROUP_SIDES[-len(window.start) :]))
+            for position in product(*map(range, box.start[:count], box.stop[:count])):
+                groups.setdefault((position, group), []).append(window)
+        found: dict[Position, tuple[Window, ...]] = {}
+        for (position, _), boxes in sorted(groups.items()):
+            axes = len(self.image.grid)
+            window = Window(*np.min(boxes, axis=0)[:axes].tolist(), *np.max(boxes, axis=0)[axes:].tolist())
+            if (known := paint[(*position, *window.slices)] > 0).any():
+                parts = labelled_slices(known, window) if axes == 3 else [window]
+                found[position] = (*found.get(position, ()), *parts)
+        return found
+
+
+def painted_planes(sample: Sample) -> list[Sample]:
+    """A 2-D sample for each plane of a volume that is painted, along any axis."""
+    if len(sample.image.grid) == 2:
+        return [sample]
+    planes: dict[tuple[int, int], list[Window]] = {}
+    for window in sample.labelled or ():
+        axis = window.shape.index(1)
+        edges = np.delete(window, [axis, axis + 3]).tolist()
+        planes.setdefault((axis, window.start[axis]), []).append(Window(*edges))
+    return [
+        Sample(
+            f"{sample.stem}_{'zyx'[axis]}{index}",
+            plane_of(sample.image, index, axis),
+            partial(_read_plane, sample, index, axis),
+            labelled=tuple(windows),
+        )
+        for (axis, index), windows in sorted(planes.items())
+    ]
+
+
+def plane_of(volume: ImageSource, index: int, axis: int) -> ImageSource:
+    """A plane that a model takes pixel for pixel, however far apart the slices lie."""
+    plane = volume.plane(index, axis)
+    plane.spacing = None
+    return plane
+
+
+def _read_numbers(paint: SparseArray, position: Position, whole: Window, window: Window | None) -> np.ndarray:
+    return paint[(*position, *(window or whole).slices)].astype(np.int32)
+
+
+def _read_mask(strokes: SparseArray, position: Position, whole: Window, window: Window | None) -> np.ndarray:
+    return strokes[(*position, *(window or whole).slices)] - np.uint8(1)  # Unpainted wraps to UNLABELLED.
+
+
+def _read_plane(volume: Sample, index: int, axis: int, window: Window | None) -> np.ndarray:
+    window = window or volume.image.plane(index, axis).bounds
+    edges = np.insert(window, [axis, axis + 2], [index, index + 1]).tolist()
+    return volume.read_mask(Window(*edges)).squeeze(axis)
