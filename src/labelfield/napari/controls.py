@@ -11,6 +11,7 @@ from qtpy.QtWidgets import (
     QLabel,
     QProgressBar,
     QPushButton,
+    QScrollArea,
     QSizePolicy,
     QVBoxLayout,
     QWidget,
@@ -22,7 +23,7 @@ from labelfield.napari.pickers import ClassList, ImagePicker
 from labelfield.napari.training_set import TrainedModel
 
 _HINT = "White marks doubt. Paint there, and wherever the prediction is wrong."
-_PREVIEW_HINT = " This is a quick preview; Train also learns to separate painted objects, and uses depth."
+_OBJECTS_HINT = " Press Train to learn to separate touching objects."
 
 
 class Controls(QWidget):
@@ -62,7 +63,15 @@ class Controls(QWidget):
         self.status.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.status.setMinimumHeight(4 * self.fontMetrics().lineSpacing())
 
-        column = QVBoxLayout(self)
+        # Without scrolling, the panel would make the window taller than a laptop's screen.
+        scrolling, outer = QScrollArea(widgetResizable=True), QVBoxLayout(self)
+        scrolling.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        scrolling.setFrameShape(QScrollArea.Shape.NoFrame)
+        scrolling.setWidget(content := QWidget())
+        outer.addWidget(scrolling, stretch=1)
+        outer.addWidget(self.status)
+        column = QVBoxLayout(content)
+        column.setContentsMargins(0, 0, 0, 0)
         column.addWidget(self.images)
         column.addWidget(self.autosave)
         column.addWidget(_box("Classes", [self.classes], [self.add_button, self.remove_button]), stretch=1)
@@ -91,7 +100,7 @@ class Controls(QWidget):
                 [self.folder_button],
             )
         )
-        column.addWidget(self.status)
+        scrolling.setMinimumWidth(content.sizeHint().width())
         self.show_busy(False)
 
     def guarded(self, action: Callable[[], None]) -> Callable[[], None]:
@@ -116,8 +125,11 @@ class Controls(QWidget):
             raise error  # A bug: napari shows its traceback.
 
     def show_model(self, trained: TrainedModel) -> None:
-        segmenter = trained.segmenter
-        self.say(segmenter.summary() if segmenter.validate else _HINT + _PREVIEW_HINT * trained.is_preview)
+        segmenter, training_set = trained.segmenter, trained.training_set
+        skips_objects = (
+            trained.is_preview and training_set is not None and training_set.dataset.kind == "objects"
+        )
+        self.say(segmenter.summary() if segmenter.validate else _HINT + _OBJECTS_HINT * skips_objects)
 
     def show_progress(self, stage: str, done: int, total: int) -> None:
         self.progress.setRange(0, max(total, 1))

@@ -12,7 +12,6 @@ from scipy.ndimage import binary_dilation
 
 from labelfield.annotations.dataset import Sample
 from labelfield.annotations.masks.scan import labelled_slices
-from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Window
 from labelfield.napari.layer_images import LayerImage, Position
 from labelfield.napari.sparse import SparseArray
@@ -92,24 +91,11 @@ def painted_planes(sample: Sample) -> list[Sample]:
     planes: dict[tuple[int, int], list[Window]] = {}
     for window in sample.labelled or ():
         axis = window.shape.index(1)
-        edges = np.delete(window, [axis, axis + 3]).tolist()
-        planes.setdefault((axis, window.start[axis]), []).append(Window(*edges))
-    return [
-        Sample(
-            f"{sample.stem}_{'zyx'[axis]}{index}",
-            plane_of(sample.image, index, axis),
-            partial(_read_plane, sample, index, axis),
-            labelled=tuple(windows),
-        )
-        for (axis, index), windows in sorted(planes.items())
-    ]
-
-
-def plane_of(volume: ImageSource, index: int, axis: int) -> ImageSource:
-    """A plane that a model takes pixel for pixel, however far apart the slices lie."""
-    plane = volume.plane(index, axis)
-    plane.spacing = None
-    return plane
+        planes.setdefault((axis, window.start[axis]), []).append(window.face(axis))
+    found = [sample.plane(index, axis, tuple(faces)) for (axis, index), faces in sorted(planes.items())]
+    for plane in found:
+        plane.image.spacing = None  # Planes are taken pixel for pixel, however far apart the slices lie.
+    return found
 
 
 def _read_numbers(paint: SparseArray, position: Position, whole: Window, window: Window | None) -> np.ndarray:
@@ -118,9 +104,3 @@ def _read_numbers(paint: SparseArray, position: Position, whole: Window, window:
 
 def _read_mask(strokes: SparseArray, position: Position, whole: Window, window: Window | None) -> np.ndarray:
     return strokes[(*position, *(window or whole).slices)] - np.uint8(1)  # Unpainted wraps to UNLABELLED.
-
-
-def _read_plane(volume: Sample, index: int, axis: int, window: Window | None) -> np.ndarray:
-    window = window or volume.image.plane(index, axis).bounds
-    edges = np.insert(window, [axis, axis + 2], [index, index + 1]).tolist()
-    return volume.read_mask(Window(*edges)).squeeze(axis)

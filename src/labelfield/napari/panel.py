@@ -161,7 +161,7 @@ class Panel(Controls):
         self._changed()
 
     def _on_classes_changed(self) -> None:
-        self.layers.recolour(self.classes.colours())
+        self.layers.recolour(self.classes.colours(), self.classes.backgrounds())
         self.autosave.save_soon(*self.layers.all_paint())
         self._changed()
 

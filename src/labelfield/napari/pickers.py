@@ -17,13 +17,15 @@ from qtpy.QtWidgets import (
 )
 
 from labelfield import InputError
-from labelfield.classes import MAX_CLASSES, Classes
+from labelfield.classes import BACKGROUND, MAX_CLASSES, Classes
 from labelfield.napari.layers import BandLayers
 from labelfield.napari.placement import may_have_depth
 from labelfield.outputs.palette import class_colours
 
 FIRST_NAMES = ("class 1", "class 2")
 
+_BACKGROUND_COLOUR = (150, 90, 220)
+"""The masks' dark grey would not show on most micrographs."""
 _CHECKED, _UNCHECKED = Qt.CheckState.Checked, Qt.CheckState.Unchecked
 
 
@@ -109,8 +111,13 @@ class ClassList(QListWidget):
         return tuple(self.item(row).text() for row in range(self.count()))
 
     def colours(self) -> np.ndarray:
-        """Those of the masks that `predict` writes, for every label that can be painted."""
-        return class_colours(Classes(self.names() + ("",) * (MAX_CLASSES - self.count())))
+        """For every label that can be painted: those of `predict`'s masks, but for the background."""
+        colours = class_colours(Classes(self.names() + ("",) * (MAX_CLASSES - self.count())))
+        colours[self.backgrounds()] = _BACKGROUND_COLOUR
+        return colours
+
+    def backgrounds(self) -> list[int]:
+        return [row for row, name in enumerate(self.names()) if name == BACKGROUND]
 
     def set_names(self, names: Sequence[str]) -> None:
         row = self.currentRow()

@@ -10,7 +10,6 @@ from labelfield import Outputs, Segmenter
 from labelfield.images.opening import open_stack
 from labelfield.images.tiles import Window, cut_tiles
 from labelfield.napari.layer_images import LayerImage, Position
-from labelfield.napari.painted_images import plane_of
 from labelfield.napari.training_set import TrainedModel
 from labelfield.outputs.measurements import Table
 from labelfield.pipeline.objects import MeasuredObjects, frames_of, measure_frame, measure_labelling
@@ -46,11 +45,13 @@ class Prediction(NamedTuple):
 
 def predict_view(trained: TrainedModel, view: View) -> Prediction:
     source, window = view.image.frame(view.position), view.window
-    if trained.is_preview and len(source.grid) == 3:
+    model = trained.segmenter.model_
+    if len(source.grid) == 3 and (trained.is_preview or model.labels_volumes):
+        # To be quick, the plane is labelled without its neighbours.
         axis = window.shape.index(1)
-        source = plane_of(source, window.start[axis], axis)
-        window = Window(*np.delete(window, [axis, axis + 3]).tolist())
-    prepared = prepare_stack(trained.segmenter.model_, source.name, open_stack(source), cache=True)
+        source, window = source.plane(window.start[axis], axis), window.face(axis)
+        source.spacing = source.spacing if axis == 0 else None
+    prepared = prepare_stack(model, source.name, open_stack(source), cache=True)
     part, inside = around(prepared, window)
     labelling, objects = label_stack(part, probabilities=True).at(inside), None
     if view.outputs.objects and view.window.shape == view.image.grid:

@@ -9,12 +9,18 @@ import numpy as np
 from labelfield.models.mixture.estimate import Estimate
 from labelfield.models.mixture.features.grid import GridExtractor
 from labelfield.models.mixture.model import MixtureModel
+from labelfield.models.mixture.strokes import recognition
 from labelfield.outputs.objects import background_of
 from labelfield.report.parts import Key, keys_of
 
 _GOOD_IOU, _GOOD_AREA_FACTOR = 0.7, 1.1
 _MOST_MISTAKES, _LEAST_MISTAKE = 2, 0.02
 _MOST_NAMES = 8
+_NO_ESTIMATE = (
+    "No estimate of IoU or areas: the labels were too few or too thin, or validation was off. "
+    "To measure those, label another image in full and run `labelfield evaluate`."
+)
+_CORRECT = "Run `labelfield predict --overlay --uncertainty`, and paint where it is wrong or in doubt."
 
 
 class ClassQuality(NamedTuple):
@@ -35,6 +41,8 @@ class Advice(NamedTuple):
     """Sentences."""
     classes: list[ClassQuality]
     """The weakest first. Empty if the model has no estimate."""
+    no_estimate: str
+    """Why there is no estimate, and how to get one; empty if there is one."""
     next_steps: list[str]
     """Sentences, the most useful first."""
 
@@ -44,11 +52,14 @@ class Advice(NamedTuple):
         if found := model.reliability:
             classes = list(map(ClassQuality, keys, found.iou, np.subtract(found.area_bias, 1).tolist()))
             classes.sort(key=lambda one: np.nan_to_num(one.iou, nan=-1))
-        steps = (
-            _without_estimate() if model.estimate is None else _from_estimate(model.estimate, keys, classes)
-        )
+        if model.estimate is not None:
+            no_estimate, steps = "", list(_from_estimate(model.estimate, keys, classes))
+        elif model.strokes is not None:
+            no_estimate, *steps = *recognition.advice(model.strokes.recognised, model.classes.names), _CORRECT
+        else:
+            no_estimate, steps = _NO_ESTIMATE, [_CORRECT]
         ranking = "Run `labelfield predict --rank` on new images, and label those at the top of ranking.csv."
-        return cls(list(_scale(model)), classes, [*steps, ranking])
+        return cls(list(_scale(model)), classes, no_estimate, [*steps, ranking])
 
 
 def _scale(model: MixtureModel) -> Iterator[str]:
@@ -70,11 +81,13 @@ def _scale(model: MixtureModel) -> Iterator[str]:
             f", and the backbone's tokens lie {length(one.pitch)} apart" if (one := extractor.tokens) else ""
         )
         yield f"Its superpixels are {length(extractor.size)} wide{tokens}."
+    if depth := model.depth:
+        links = f", and links those up to {length(depth.reach)} apart" if depth.strength else ""
+        yield f"It cuts a volume into slices along {'zyx'[depth.axis]}{links}."
     sizes = zip(model.classes.names, model.min_object_sizes or (), strict=False)
     countable = (pair for label, pair in enumerate(sizes) if label not in background_of(model.classes))
     if least := [f"{size:,} for {name}" for name, size in countable if size > 1]:
-        units = "voxels" if model.labels_volumes else "pixels"
-        yield f"The fewest {units} that count as an object: {_some(least)}."
+        yield f"The fewest pixels that count as an object: {_some(least)}."
 
 
 def _from_estimate(estimate: Estimate, keys: list[Key], classes: list[ClassQuality]) -> Iterator[str]:
@@ -88,14 +101,6 @@ def _from_estimate(estimate: Estimate, keys: list[Key], classes: list[ClassQuali
             yield f"Label more {truth} where it looks like {found}: {fraction:.0%} of it was taken for that."
     if worst := [f"{stem} ({error:.1%} wrong)" for stem, error in estimate.worst_images if error > 0]:
         yield f"Check the labels of the worst images, and add others like them: {_some(worst)}."
-
-
-def _without_estimate() -> Iterator[str]:
-    yield (
-        "Run `labelfield predict --overlay --uncertainty` on the training images, "
-        "and paint where it is wrong or in doubt."
-    )
-    yield "To measure its errors, label all of an image that it has not seen, and run `labelfield evaluate`."
 
 
 def _some(names: list[str]) -> str:

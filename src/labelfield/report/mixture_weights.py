@@ -67,7 +67,7 @@ def _advice_lines(advice: Advice, model: MixtureModel) -> Iterator[str]:
     yield "Working scale"
     yield from (f"  {sentence}" for sentence in advice.scale)
     if model.estimate is None:
-        yield "\nNo held-out estimate: the errors of its classes and areas are not known."
+        yield f"\n{advice.no_estimate}"
     else:
         miou = Agreement(model.estimate.final).miou
         yield f"\nClasses on held-out labels, weakest first (mean IoU {miou:.1%})"
