@@ -69,6 +69,7 @@ class Controls(QWidget):
         scrolling.setFrameShape(QScrollArea.Shape.NoFrame)
         scrolling.setWidget(content := QWidget())
         outer.addWidget(scrolling, stretch=1)
+        outer.addWidget(self.progress)
         outer.addWidget(self.status)
         column = QVBoxLayout(content)
         column.setContentsMargins(0, 0, 0, 0)
@@ -89,7 +90,6 @@ class Controls(QWidget):
                 [self.live, self.thorough],
                 [self.train_button, self.cancel_button],
                 [self.label_all_button],
-                [self.progress],
             )
         )
         column.addWidget(

@@ -39,9 +39,8 @@ def write(path: Path, title: str, segmenter: Segmenter, dataset: Dataset, scores
     evaluation, as_objects = evaluate_pixels(model, dataset), dataset.kind == "objects"
     merits = np.array(evaluation.image_accuracies)
     if as_objects:
-        merits = np.where(
-            np.isnan(merits), np.nan, [one and one.scores.matched for one in evaluation.matchings]
-        )
+        matched = [np.nan if one is None else one.scores.matched for one in evaluation.matchings]
+        merits = np.where(np.isnan(merits), np.nan, matched)
 
     def example(index: int) -> tuple[int, Example]:
         return index, draw_example(model, dataset.samples[index], as_objects)
