@@ -229,3 +229,14 @@ def test_two_like_blobs_in_one_16_bit_mask_are_asked_about(tmp_path):
     mask[2:12, 2:12], mask[10:20, 18:28] = 1, 2
     assert "--kind objects or --kind masks" in refusal(one_pair(tmp_path, mask))
     assert load_dataset(tmp_path, kind="objects").samples[0].read_objects().max() == 2
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.ome.tif"])
+def test_bools_saved_by_tifffile_are_not_inverted(tmp_path, name):
+    write(tmp_path, {"images/a.png": photo(), f"masks/{name}": stripes(0, 0, 1) > 0})
+    np.testing.assert_array_equal(load_dataset(tmp_path).samples[0].read_mask(), stripes(0, 0, 1))
+
+
+def test_whole_numbers_that_were_stored_inexactly(tmp_path):
+    write(tmp_path, {"images/a.png": photo(), "masks/a.tif": stripes(0, 1, 2) * np.float32(0.99999)})
+    np.testing.assert_array_equal(load_dataset(tmp_path).samples[0].read_mask(), stripes(0, 1, 2))

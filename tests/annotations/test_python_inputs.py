@@ -124,3 +124,8 @@ def test_what_a_killed_export_left_does_not_block_the_next(tmp_path):
         "images",
         "masks",
     ]
+
+
+def test_options_may_be_numpy_numbers():
+    dataset = as_dataset(GREY, stripes(0, 1, 2), ignore=np.int64(2), spacing=np.float32(0.5))
+    assert stripe_names(dataset, 3) == ["0", "1", ""] and dataset.samples[0].image.spacing.sizes == (0.5, 0.5)

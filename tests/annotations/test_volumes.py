@@ -162,3 +162,21 @@ def test_the_strokes_of_an_ilastik_project(tmp_path, axes, image):
     assert (dataset.classes.names, sample.stem) == (("cell", "unused", "resin"), "a")
     np.testing.assert_array_equal(sample.read_mask(), strokes - np.uint8(1))
     np.testing.assert_array_equal(sample.image.read()[..., 0], pixels)
+
+
+def test_an_image_and_its_labels_in_one_hdf5_file(tmp_path):
+    with pytest.importorskip("h5py").File(write(tmp_path, {"classes.txt": "x\ny"}) / "a.h5", "w") as file:
+        file["raw"], file["truth"] = VOLUME, TRUTH
+    dataset = load_dataset(tmp_path / "a.h5/raw", labels=tmp_path / "a.h5/truth", axes="ZYX")
+    np.testing.assert_array_equal(dataset.samples[0].image.read()[..., 0], VOLUME)
+    np.testing.assert_array_equal(dataset.samples[0].read_mask(), TRUTH)
+    assert dataset.classes.names == ("x", "y")
+
+
+@pytest.mark.parametrize("names", [("{}/imaging", "{}/segmentation"), ("volume-{}", "segmentation-{}")])
+def test_the_names_of_medical_challenges(tmp_path, names):
+    for case in range(2):
+        for name, values in zip(names, (VOLUME, TRUTH ^ case), strict=True):
+            write_stack(tmp_path / f"{name.format(case)}.tif", values)
+    masks = [sample.read_mask() for sample in load_dataset(tmp_path).samples]
+    np.testing.assert_array_equal(masks, [TRUTH, 1 - TRUTH])

@@ -12,6 +12,7 @@ from labelfield.annotations.options import parse_value
 from labelfield.annotations.text import read_lines
 from labelfield.classes import BACKGROUND, ERASER_NAME, IGNORE_NAME, UNLABELLED, Colour, clean_name
 from labelfield.errors import InputError
+from labelfield.images.names import split_hdf5
 
 _NAME_COLUMNS = ("name", "classname", "classnames", "class", "label", "category")
 _VALUE_COLUMNS = ("pixelvalue", "value", "id", "classid", "index")
@@ -38,10 +39,10 @@ def find_class_list(index: FileIndex, label: Path) -> ClassList | None:
     if index.config_file and (index.is_config or index.config.masks_dir):
         with index.diagnostics.reading(index.config_file):
             return yaml_classes(index.config_file)
-    folders = list(label.parents[: len(index.folders(label)) + 1])
+    folders = list(split_hdf5(label)[0].parents[: len(index.folders(label)) + 1])
     folders += enclosing_folders(folders[-1], roles=("masks", "images", "split"))[1:]
     if index.is_apart:
-        images = index.image_root if index.image_root.is_dir() else index.image_root.parent
+        images = index.image_root if index.image_root.is_dir() else split_hdf5(index.image_root)[0].parent
         folders += enclosing_folders(images, roles=("images", "split"))
     for folder in folders:
         files = {file.name.lower(): file for file in folder.iterdir()}

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from labelfield.annotations.dataset import Kind
 from labelfield.classes import Colour, clean_name
@@ -58,8 +58,9 @@ class Options:
 
     @property
     def ignored(self) -> "Ignored":
-        given = [self.ignore] if isinstance(self.ignore, int | str) else self.ignore or []
-        words = [clean_name(str(item)) for item in given if str(item).strip()]
+        is_many = isinstance(self.ignore, Iterable) and not isinstance(self.ignore, str)
+        given: Any = self.ignore if is_many else [self.ignore]
+        words = [clean_name(str(item)) for item in given if item is not None and str(item).strip()]
         names = frozenset(word for word in words if word.lower() != "none")
         values = frozenset(value for name in names if (value := parse_value(name)) is not None)
         return Ignored(names, values, nothing=bool(words) and not names)

@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from labelfield.errors import InputError, option
 from labelfield.runtime.records import stored_as
 
@@ -52,7 +54,7 @@ class Spacing(NamedTuple):
             if match and _folded(match[2]) in _SPELLINGS:
                 sizes, unit = tuple(map(float, re.split("[xX×]", match[1]))), match[2]
         elif not isinstance(given, Spacing):
-            sizes = (given,) if isinstance(given, int | float) else tuple(given)
+            sizes = tuple(np.ravel(given).tolist())
         spacing = cls.stated(sizes * 2 if len(sizes) == 1 else sizes, unit)
         if spacing is None or len(spacing.sizes) not in (2, 3):
             raise InputError(

@@ -13,7 +13,7 @@ from labelfield.annotations.options import Format, Options
 from labelfield.errors import InputError
 from labelfield.images.containers.band_files import band_files
 from labelfield.images.listing import group_files
-from labelfield.images.names import JPEG_SUFFIXES, is_litter
+from labelfield.images.names import JPEG_SUFFIXES, is_litter, split_hdf5
 from labelfield.images.names import is_image as is_named_as_image
 
 _NAMES_KEY = re.compile(rb"(?m)^\W*names\W*:")
@@ -26,7 +26,7 @@ class FileIndex:
         self.options, self.diagnostics = options, Diagnostics()
         self.label_root, image_root = Path(options.labels or data), Path(options.images or data)
         for path in (data, self.label_root, image_root):
-            if not path.exists():
+            if not split_hdf5(path)[0].exists():
                 raise InputError(f"{path}: no such file or folder")
         self._folders: dict[Path, tuple[str, ...]] = {}
         self.unlabelled: list[Path] = []
@@ -46,7 +46,7 @@ class FileIndex:
         elif image_root.is_file() and not is_image(image_root):
             image_root = enclosing_folders(image_root.parent, roles=("masks",))[-1]
         self.image_root = image_root
-        self.is_apart = not image_root.samefile(walked)
+        self.is_apart = image_root.resolve() != walked.resolve()
         """Whether the labels and the images were given separately."""
         configs = sorted(self.labels(".yaml", ".yml"), key=lambda one: (len(one.parts), one.stem != "data"))
         named = (file for file in configs if _NAMES_KEY.search(self.opening(file, 2**16)))
@@ -114,7 +114,7 @@ class FileIndex:
 
     def _walk(self, root: Path) -> list[Path]:
         if is_one_file(root):
-            self._pictures.update(filter(is_image, [root]))
+            self._pictures.update([root] if is_image(split_hdf5(root)[0]) else [])
             return [root]
         files: dict[Path, tuple[str, ...]] = {}
 
@@ -151,8 +151,8 @@ def _unwrapped(files: dict[Path, tuple[str, ...]], pictures: list[Path]) -> dict
 
 
 def is_one_file(path: Path) -> bool:
-    """A Zarr image is a folder, but counts as a file."""
-    return path.is_file() or is_image(path)
+    """A Zarr image's folder counts as a file, and so does a dataset such as `a.h5/raw`."""
+    return split_hdf5(path)[0].is_file() or is_image(path)
 
 
 def is_image(file: Path) -> bool:

@@ -36,7 +36,7 @@ _SUFFIXES = re.compile(f"(?:{'|'.join(map(re.escape, [*CONTAINERS, '.ome']))})+$
 _DIGEST, _WORD = re.compile(r"[0-9a-f]{16,}"), re.compile(r"[^\W\d_]+|\d+")
 _BY_PRODUCT = re.compile(r"_(flows|cp_outlines|cp_output|outlines|probabilities|uncertainty)$")
 _MASK_NUMBER = re.compile(r"(?<=mask)[-_ ]?\d+$")
-_IMAGE_AFFIX = "|".join(sorted(_IMAGE_WORDS, key=len, reverse=True))
+_IMAGE_AFFIX = "|".join(["imaging", "volume", *sorted(_IMAGE_WORDS, key=len, reverse=True)])
 
 
 def _affix_pattern(affix: str) -> re.Pattern[str]:

@@ -109,6 +109,8 @@ def _fitting(images: Stack, mask: ImageLike, name: str, options: Options) -> tup
         found.append(masks)
     size, wanted = (size_of(stack.shape + stack.slices[0].grid) for stack in (found[0], images))
     advice = f"; if its slices are channels, say so with {option('axes')}" * (images.shape != found[0].shape)
+    if found[0].slices[0].grid == images.slices[0].grid[::-1] and not (images.axes or found[0].axes):
+        advice = "; was the image turned by its EXIF orientation, and not the mask?"
     raise InputError(f"{name}: the mask is {size}, but {images.name} is {wanted}{advice}")
 
 
@@ -129,7 +131,7 @@ def _check_place(images: Stack, masks: Stack) -> None:
     sides = (*first.grid[::-1], images.depth)[: len(to_image) - 1]
     corners = np.vstack([np.diag([*sides, 0])[:-1], np.ones(len(to_image))])
     if np.abs(to_image @ corners - corners).max() > 0.5:
-        raise InputError(f"{masks.name}: it lies on another grid than {images.name}; resample it onto that")
+        raise InputError(f"{masks.name}: it lies on another grid than {images.name}; resample it to match")
 
 
 def _scan_channel_planes(mask: ImageSource) -> MaskScan:

@@ -19,6 +19,7 @@ from labelfield.images.tiles import Window
 NO_DATA, TRANSPARENT = -(2**62), -(2**62) + 1
 # More than the objects of any mask, yet few enough to stop early on a large photograph.
 _MAX_KEYS = 2**20
+_ROUNDING = 1e-3  # NIfTI writers may store whole numbers with a slope that is not exact.
 
 
 @dataclass(frozen=True)
@@ -99,9 +100,9 @@ def read_keys(mask: ImageSource, window: Window | None) -> np.ndarray:
         keys = keys.astype(np.int32) << 16 | pixels[..., 1].astype(np.int32) << 8 | pixels[..., 2]
     if keys.dtype.kind == "f":
         keys = keys if missing is None else np.where(missing, 0, keys)
-        if (keys != np.rint(keys)).any() or np.abs(keys).max() >= 2.0**53:
+        if np.abs(keys - np.rint(keys)).max() > _ROUNDING or np.abs(keys).max() >= 2.0**53:
             raise InputError(f"{mask.name}: a mask needs whole numbers, not fractions or huge values")
-        keys = keys.astype(np.int64)
+        keys = np.rint(keys).astype(np.int64)
     if mask.has_alpha:
         keys = np.where(pixels[..., -1] == 0, TRANSPARENT, keys.astype(np.int64))
     return keys if missing is None else np.where(missing, NO_DATA, keys.astype(np.int64))

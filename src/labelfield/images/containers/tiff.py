@@ -188,10 +188,11 @@ def _palette(page: tifffile.TiffPage) -> np.ndarray:
 def _in_its_colour_model(source: ImageSource, page: tifffile.TiffPage, raw: bool) -> ImageSource:
     if page.photometric == PHOTOMETRIC.SEPARATED and source.bands == 4 and source.dtype.kind == "u":
         return from_cmyk(source)
+    # To ImageJ, OME and GDAL, white as zero is only a way to display values.
     tiff = page.parent
-    # To ImageJ, OME and GDAL, white as zero is only a way to display values. A 1-bit image has no values.
     holds_values = raw or tiff.is_imagej or tiff.is_ome or source.georeference or source.nodata is not None
-    is_negative = page.photometric == PHOTOMETRIC.MINISWHITE and source.dtype.kind == "u"
-    if is_negative and (page.bitspersample == 1 or not holds_values):
+    if page.bitspersample == 1:  # It means what it shows, but tifffile marks every array of bools this way.
+        holds_values = tiff.is_shaped or tiff.is_ome
+    if page.photometric == PHOTOMETRIC.MINISWHITE and source.dtype.kind == "u" and not holds_values:
         return Converted(source, partial(np.subtract, source.dtype.type(2**page.bitspersample - 1)))
     return source
