@@ -108,3 +108,10 @@ def test_the_network_sharpens_outlines_and_survives_saving(tmp_path):
     np.testing.assert_array_equal(labelfield.load(tmp_path / "model.lf").predict(image), labels)
     vars(estimator.model_)["decoder"] = estimator.model_.decoder.base
     assert miou(labels, truth) > miou(estimator.predict(image), truth)
+
+
+def test_tokens_that_add_nothing_are_spaced_widely(tmp_path):
+    extractor = (
+        Segmenter(features=own_backbone(tmp_path / "own.onnx")).fit(*scenes(range(4))).model_.extractor
+    )
+    assert extractor.tokens.pitch >= 6 > (IMAGE[..., 0].size / 450) ** 0.5

@@ -5,19 +5,15 @@ A mirror turns a left lung into a right one, and where brightness is the signal,
 
 import math
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from labelfield.features.augmentation import Change, Variation
-from labelfield.learning.folds import too_rare_to_hold_out
-from labelfield.learning.metrics import Agreement
 from labelfield.learning.mlp import MlpSettings
 from labelfield.learning.sampling import take
 from labelfield.models.mixture.training_set import Copy, TrainingSet
-from labelfield.models.mixture.unary.samples import TrainingSamples, draft_logits
-from labelfield.runtime.tasks import map_tasks
+from labelfield.models.mixture.unary.samples import TrainingSamples, draft_miou
 
 _COPY_SUPERPIXELS, _ALL_SUPERPIXELS, _ROWS = 4096, 160_000, 25_000
 _MOST_PER_ORIGINAL, _MOST_FIELDS, _NEARLY_ALL = 4, 12, 0.9
@@ -59,7 +55,12 @@ def drop_harmful_changes(
     if not data.changes:
         return data, samples
     # Every draft starts alike, so that only the copies tell them apart.
-    score = partial(_held_out_miou, data, samples, settings, int(rng.integers(2**32)))
+    seed = int(rng.integers(2**32))
+
+    def score(changes: tuple[Change, ...]) -> float:
+        targets = samples.targets * _showing_only(data, changes)[samples.copies, None]
+        return draft_miou(data, samples, targets, settings, seed)
+
     changes, best = data.changes, score(data.changes)
     while changes:
         fewer = [tuple(one for one in changes if one != dropped) for dropped in changes]
@@ -75,23 +76,6 @@ def drop_harmful_changes(
 def _showing_only(data: TrainingSet, changes: tuple[Change, ...]) -> np.ndarray:
     """For the originals, and then for each copy: whether it shows no other changes than these."""
     return np.array([True, *(job.copy and job.copy.variation.changes <= set(changes) for job in data.copies)])
-
-
-def _held_out_miou(
-    data: TrainingSet, samples: TrainingSamples, settings: MlpSettings, seed: int, changes: tuple[Change, ...]
-) -> float:
-    """That of the originals, when drafts learn also from the copies that show only these changes."""
-    total, count = data.reader.folds.total, samples.targets.shape[1]
-    seen = too_rare_to_hold_out(samples.targets, samples.folds, total)
-    allowed = samples.targets * _showing_only(data, changes)[samples.copies, None]
-
-    def confusion(fold: int) -> np.ndarray:
-        held = np.flatnonzero((samples.folds == fold) & (samples.copies == 0))
-        targets = allowed * ((samples.folds != fold)[:, None] | seen[fold])
-        labels = draft_logits(samples, targets, held, settings, np.random.default_rng(seed)).argmax(axis=1)
-        return (samples.targets[held] / data.reader.class_weights).T @ np.eye(count)[labels]
-
-    return Agreement(np.sum(list(map_tasks(confusion, range(total))), axis=0)).miou
 
 
 def _colour_tells_classes(data: TrainingSet) -> bool:

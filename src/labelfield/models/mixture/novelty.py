@@ -13,8 +13,11 @@ from labelfield.runtime.records import stored_as
 from labelfield.runtime.tasks import map_tasks
 
 _PATCHES, _COPIES, _KNOWN, _ASKED = 24, 16, 640, 256
-_HEADROOM = 1.1
-"""An image is unfamiliar if it lies this many times as far as any held-out training patch."""
+_HEADROOMS = (1.8, 1.4, 1.2, 1.1)
+"""An image is unfamiliar if it lies this many times as far as any held-out training patch.
+
+They are for one, two, three and more training images, as a few show little of how images vary.
+"""
 _FLAT = 0.1
 """A field is empty if its blurred brightness deviates by less than this share of the training images'."""
 
@@ -38,6 +41,14 @@ class Novelty:
         parts, folds, (token_width, *_) = zip(
             *map_tasks(partial(_read, data.reader), jobs, portable=True), strict=True
         )
+        numbers = {patch.sample.stem: number for number, patch in enumerate(data.statistics.patches)}
+        if (
+            1 < len(numbers) < data.reader.folds.total
+        ):  # The folds are then blocks, which resemble each other.
+            folds = tuple(
+                np.full(len(part), numbers[job.patch.sample.stem])
+                for part, job in zip(parts, jobs, strict=True)
+            )
         rows = np.concatenate(parts)
         mean, deviation = rows.mean(axis=0), rows.std(axis=0)
         scale = 1 / np.maximum(deviation, max(0.05 * float(np.median(deviation)), 1e-3))
@@ -49,7 +60,8 @@ class Novelty:
             for part, own_folds in zip(parts[: len(originals)], folds, strict=False)
             if len(part)
         ]
-        return cls(known.astype(np.float16), mean, scale, token_width, _HEADROOM * max(*distances, 1e-3))
+        limit = _HEADROOMS[min(len(numbers), len(_HEADROOMS)) - 1] * max(*distances, 1e-3)
+        return cls(known.astype(np.float16), mean, scale, token_width, limit)
 
     def apply(self, graph: SuperpixelGraph, missing: np.ndarray | None) -> float | None:
         """Over 1 for an unfamiliar window; None for one that holds no measurement."""

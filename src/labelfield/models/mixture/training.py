@@ -21,6 +21,7 @@ from labelfield.models.mixture.novelty import Novelty
 from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.statistics import LabelStatistics, count_labels_by_tile
 from labelfield.models.mixture.strokes.training import fit_from_strokes
+from labelfield.models.mixture.token_spacing import with_cheapest_tokens
 from labelfield.models.mixture.training_set import TrainingSet
 from labelfield.models.mixture.unary.fitting import FittedUnary
 from labelfield.models.mixture.unary.samples import draw_samples, weighted_by_area
@@ -86,11 +87,12 @@ def _fit_stages(
         statistics = count_labels_by_tile(dataset, extractor.tile_side, extractor.tile_margin)
     data = TrainingSet.choose(statistics, extractor, scaling, settings.balance, settings.folds, rng)
     scribbled = data.statistics.is_scribbled
-    data = with_copies(data, settings.changes if settings.folds > 1 else (), rng)
 
     classifier = replace(
         settings.unary.classifier.for_classes(len(dataset.classes)), prescaled=extractor.prescaled
     )
+    if settings.folds > 1:
+        data = with_copies(with_cheapest_tokens(data, classifier, rng), settings.changes, rng)
     samples, overview = draw_samples(data, rng)
     if scribbled:
         samples = weighted_by_area(samples, classifier, settings.balance, rng)
@@ -115,7 +117,7 @@ def _fit_stages(
     model = MixtureModel(
         classes=dataset.classes,
         scaling=scaling,
-        extractor=extractor,
+        extractor=data.reader.extractor,
         unary=unary,
         crf=crf,
         inverse_temperature=inverse_temperature,

@@ -8,6 +8,8 @@ import numpy as np
 
 from labelfield.errors import InputError
 from labelfield.inference.softmax import softmax
+from labelfield.learning.folds import too_rare_to_hold_out
+from labelfield.learning.metrics import Agreement
 from labelfield.learning.mlp import MlpSettings, fit_mlp
 from labelfield.learning.sampling import concatenate, sample_by_importance
 from labelfield.models.mixture.training_set import PatchJob, PatchReader, TrainingSet
@@ -86,7 +88,7 @@ def _sample_patch(reader: PatchReader, unlabelled: int, job: PatchJob) -> tuple[
     return samples, Overview(graph.summary[None], superpixels[None], reader.folds.by_patch[[job.number]])
 
 
-def draft_logits(
+def _draft_logits(
     rows: TrainingSamples,
     targets: np.ndarray,
     asked: np.ndarray,
@@ -99,6 +101,22 @@ def draft_logits(
     return mlp.logits(inputs) + (0 if base is None else base)
 
 
+def draft_miou(
+    data: TrainingSet, samples: TrainingSamples, targets: np.ndarray, settings: MlpSettings, seed: int
+) -> float:
+    """The held-out mean IoU on the original patches, of classifiers that are trained briefly on `targets`."""
+    total, count = data.reader.folds.total, samples.targets.shape[1]
+    seen = too_rare_to_hold_out(samples.targets, samples.folds, total)
+
+    def confusion(fold: int) -> np.ndarray:
+        held = np.flatnonzero((samples.folds == fold) & (samples.copies == 0))
+        allowed = targets * ((samples.folds != fold)[:, None] | seen[fold])
+        labels = _draft_logits(samples, allowed, held, settings, np.random.default_rng(seed)).argmax(axis=1)
+        return (samples.targets[held] / data.reader.class_weights).T @ np.eye(count)[labels]
+
+    return Agreement(np.sum(list(map_tasks(confusion, range(total))), axis=0)).miou
+
+
 def weighted_by_area(
     rows: TrainingSamples, settings: MlpSettings, balance: float, rng: np.random.Generator
 ) -> TrainingSamples:
@@ -107,7 +125,7 @@ def weighted_by_area(
     The frequencies come from the rows with no target, by the EM of Saerens, Latinne and Decaestecker (2002).
     """
     even = rows.targets / np.maximum(rows.targets.sum(axis=0), 1e-9)
-    logits = draft_logits(rows, even, np.flatnonzero(~rows.targets.any(axis=1)), settings, rng)
+    logits = _draft_logits(rows, even, np.flatnonzero(~rows.targets.any(axis=1)), settings, rng)
     frequencies = np.ones(even.shape[1])
     for _ in range(_EM_ROUNDS):
         frequencies = softmax(logits + np.log(frequencies)).mean(axis=0) + _LEAST_FREQUENCY
