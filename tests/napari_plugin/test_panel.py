@@ -274,7 +274,7 @@ def test_of_a_large_image_the_part_in_view_is_labelled(viewer, panel, painted, m
     assert np.array_equal(found > 0, expected > 0) and np.mean(found == expected) > 0.99
 
 
-def test_painted_objects_are_learned_listed_and_kept(viewer, panel, answer, tmp_path):
+def test_painted_objects_are_learned_listed_and_kept(viewer, panel, answer, tmp_path, monkeypatch):
     centres, places = np.array([(16, 16), (16, 33), (44, 30), (40, 72)]), np.indices(TRUTH.shape).T
     distances = np.linalg.norm(places[:, :, None] - centres, axis=-1).min(axis=-1).T
     image = (np.where(distances < 9, 220 - 8 * distances, 40) + halves((6,), (6,))).astype(np.uint8)
@@ -288,7 +288,7 @@ def test_painted_objects_are_learned_listed_and_kept(viewer, panel, answer, tmp_
     [sample] = (dataset := panel.trained.training_set.dataset).samples
     assert dataset.kind == "objects" and dataset.classes.names == ("background", "object")
     assert sample.read_objects()[*centres.T].tolist() == [1, 2, 3, 0]
-    assert sample.read_mask()[44, 38:43].tolist() == [1, 0, 0, 255, 255]
+    assert sample.read_mask()[44, 38:40].tolist() == [1, 255]
     assert viewer.layers["objects"].data[*centres[2:].T].all()
 
     answer(tmp_path / "objects.csv")
@@ -298,9 +298,12 @@ def test_painted_objects_are_learned_listed_and_kept(viewer, panel, answer, tmp_
     assert [int(row["pixels"]) for row in rows] == np.bincount(numbers.ravel())[1:].tolist()
     panel.table.view.clicked.emit(panel.table.rows.index(numbers[40, 72] - 1, 0))
     assert viewer.scene.camera.center[-2:] == pytest.approx((40, 72), abs=2)
+    monkeypatch.setattr("labelfield.models.objects.training.QUICK_STEPS", (1, 5))
+    press(panel, panel.train_button)
+    assert panel.trained.segmenter.model_.finds_objects
 
-    start_afresh(viewer, panel, image)
     panel.live.setChecked(False)
+    start_afresh(viewer, panel, image)
     press(panel, panel.autosave.restore_button)
     assert np.array_equal(viewer.layers["again painted objects"].data, layer.data)
 

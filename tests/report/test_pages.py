@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from labelled_files import write
 from PIL import Image
 from playwright.sync_api import sync_playwright
 from programs import need_program
@@ -141,7 +142,8 @@ def test_the_report_on_objects_marks_the_unmatched_and_compares_sizes(open_page,
     assert cells(page, "#objects") == [["3", "4", "2", "1", "2", "0", "0", "40.0%", "33.3%"]]
     for bars, expected in zip(page.locator("#sizes g").all(), (["1", "2"], ["3", "1"]), strict=True):
         counts = [text.split()[0] for text in bars.locator("title").all_text_contents()]
-        assert [counts[0], counts[-1]] == expected and set(counts[1:-1]) == {"0"}
+        # Four bins to a doubling, from 16 µm²: 25 µm² is in the third, and 100 µm² in the eleventh.
+        assert [counts.pop(10), counts.pop(2)] == expected[::-1] and set(counts) == {"0"}
 
     def are_red(name):
         red, green, _ = picture(page.get_by_alt_text(name))[::6, ::6].transpose(2, 0, 1)
@@ -149,6 +151,32 @@ def test_the_report_on_objects_marks_the_unmatched_and_compares_sizes(open_page,
 
     assert are_red("True objects") == [False, False, True, False]
     assert are_red("Predicted objects") == [False, False, False, True]
+
+
+def test_a_model_of_objects_reads_two_numbers_as_two_objects(tmp_path, monkeypatch):
+    monkeypatch.setattr("labelfield.models.objects.training.QUICK_STEPS", (1, 2))
+    truth = np.zeros((48, 48), np.uint8)
+    truth[4:20, 4:20], truth[28:44, 28:44] = 1, 2
+    image = np.uint8(truth > 0) * 200
+    write(tmp_path, {"data/images/a.png": image, "data/masks/a.png": truth})
+    segmenter = labelfield.Segmenter(features="filters", validate=False).fit(image, truth, kind="objects")
+    segmenter.save(model := tmp_path / "model.lf")
+    printed = run("evaluate", model, tmp_path / "data", "--json", "--report", tmp_path / "r.html")
+    assert json.loads(printed)["objects"]["true"] == 2
+    run("explain", model, "-o", tmp_path / "e.html")
+    assert "separates their objects" in (tmp_path / "e.html").read_text("utf-8")
+
+
+def test_explaining_strokes_says_what_they_cannot_show_and_names_every_class(open_page, tmp_path):
+    [(image, mask, _)], strokes = scenes(1, 0), np.full((48, 64), 255, np.uint8)
+    rows, columns = np.nonzero(mask)
+    strokes[45:47, 2:30] = 0
+    strokes[rows[0] + 8 : rows[0] + 12, columns[0] + 8 : columns[0] + 12] = 1
+    segmenter = labelfield.Segmenter(features="filters").fit(image, strokes, classes=NAMES)
+    mixture_weights.write(tmp_path / "e.html", "title", segmenter)
+    page = open_page(tmp_path / "e.html")
+    assert "strokes do not show where outlines lie" in page.inner_text("body")
+    assert NAMES[2] in page.inner_text("#next") and page.locator(".keys .key").count() == 3
 
 
 def test_a_volume_is_shown_in_three_planes_at_its_true_proportions(open_page, tmp_path, monkeypatch):
@@ -182,8 +210,8 @@ def test_explain_leads_with_the_scale_the_weak_classes_and_where_to_label(segmen
         [NAMES[0], "94.1%", "−2.0%", ""],
     ]
     steps = page.locator("#next li").all_inner_texts()
-    assert NAMES[2] in steps[0] and f"more {NAMES[1]} where it looks like plain" in steps[1]
-    assert "20%" in steps[1] and "<b>7 (25.0% wrong)" in steps[3] and "0.25 µm" in page.inner_text("#scale")
+    assert NAMES[2] in steps[0] and f"more “{NAMES[1]}” where it looks like “plain”" in steps[1]
+    assert "20%" in steps[1] and "“<b>7” (25.0% wrong)" in steps[3] and "0.25 µm" in page.inner_text("#scale")
     assert (
         printed.index("0.25 µm")
         < printed.index("+20%  weak")

@@ -39,8 +39,9 @@ def evaluate(
     with workers(jobs):
         estimator = load(model, features)
         has_masks = isinstance(estimator, Segmenter)
-        defaults = {"split": ("test", "val"), "kind": None if has_masks else "boxes"}
-        dataset = load_dataset(data, **defaults | reading)
+        # Masks that number only two or three objects would otherwise be read as classes.
+        kind = "boxes" if not has_masks else "objects" if estimator.model_.finds_objects else None
+        dataset = load_dataset(data, **{"split": ("test", "val"), "kind": kind} | reading)
         if report is None:
             evaluation = estimator.evaluate(dataset, scores=scores)
         else:

@@ -8,17 +8,16 @@ from itertools import product
 from typing import Self
 
 import numpy as np
-from scipy.ndimage import binary_dilation
 
 from labelfield.annotations.dataset import Sample
 from labelfield.annotations.masks.scan import labelled_slices
+from labelfield.classes import UNLABELLED
 from labelfield.images.tiles import Window
 from labelfield.napari.layer_images import LayerImage, Position
 from labelfield.napari.sparse import SparseArray
 
 _GROUP_SIDES = (64, 512, 512)
 """Paint is looked at in windows of at most these sides."""
-_RIM = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,29 +29,21 @@ class PaintedImage:
     """A number for each painted object, and 0 elsewhere."""
 
     def with_objects_as_strokes(self, background: int, usual: int) -> Self:
-        """Give each object the class painted most in it, or the `usual` one, and a rim of `background`.
-
-        The rim shows that the object ends there. It lies in the plane that the object was painted in.
-        """
-        strokes, votes = SparseArray.copy_of(self.strokes), np.zeros((self.objects.max() + 1, 256), np.int64)
+        """Paint each object with the class that is most painted in it, or else with the `usual` one."""
+        votes = np.zeros((self.objects.max() + 1, UNLABELLED + 1), np.int64)
         for place, numbers in self.objects.blocks.items():
-            if place in strokes.blocks:
-                np.add.at(votes, (numbers[numbers > 0], strokes.blocks[place][numbers > 0]), 1)
+            if place in self.strokes.blocks:
+                np.add.at(votes, (numbers, self.strokes.blocks[place]), 1)
         votes[:, [0, background + 1]] = 0
-        of_objects = np.where(votes.any(axis=1), votes.argmax(axis=1), usual + 1)
-        for position, windows in self._windows(self.objects).items():
-            for window in windows:
-                in_plane = np.greater(window.shape, 1) | (len(window.shape) == 2)
-                grown = window.grown((_RIM * in_plane).tolist()).overlap(Window.whole(self.image.grid))
-                at = (*position, *grown.slices)
-                numbers, painted = self.objects[at], strokes[at]
-                painted[binary_dilation(numbers, iterations=_RIM) & (painted == 0)] = background + 1
-                strokes[at] = np.where(numbers, of_objects[numbers], painted)
+        of_objects = np.where(votes.any(axis=1), votes.argmax(axis=1), usual + 1).astype(np.uint8)
+        strokes = SparseArray.copy_of(self.strokes)
+        for place, numbers in self.objects.blocks.items():
+            strokes.blocks[place] = np.where(numbers, of_objects[numbers], strokes.blocks.get(place, 0))
         return replace(self, strokes=strokes)
 
     def samples(self, with_objects: bool) -> Iterator[Sample]:
         """One for each painted frame. If there is none, the first frame, without labels."""
-        painted = self._windows(self.strokes) or {(0,) * len(self.image.frame_shape): ()}
+        painted = self._windows() or {(0,) * len(self.image.frame_shape): ()}
         for position, windows in painted.items():
             frame = self.image.frame(position)
             yield Sample(
@@ -65,11 +56,11 @@ class PaintedImage:
                 else None,
             )
 
-    def _windows(self, paint: SparseArray) -> dict[Position, tuple[Window, ...]]:
+    def _windows(self) -> dict[Position, tuple[Window, ...]]:
         """For each frame, windows that hold all its paint. Those in a volume are one voxel thick."""
         count = len(self.image.frame_shape)
         groups: dict[tuple[Position, tuple[int, ...]], list[Window]] = {}
-        for box in paint.boxes():
+        for box in self.strokes.boxes():
             window = Window(*box.start[count:], *box.stop[count:])
             group = tuple(np.floor_divide(window.start, _GROUP_SIDES[-len(window.start) :]))
             for position in product(*map(range, box.start[:count], box.stop[:count])):
@@ -78,7 +69,7 @@ class PaintedImage:
         for (position, _), boxes in sorted(groups.items()):
             axes = len(self.image.grid)
             window = Window(*np.min(boxes, axis=0)[:axes].tolist(), *np.max(boxes, axis=0)[axes:].tolist())
-            if (known := paint[(*position, *window.slices)] > 0).any():
+            if (known := self.strokes[(*position, *window.slices)] > 0).any():
                 parts = labelled_slices(known, window) if axes == 3 else [window]
                 found[position] = (*found.get(position, ()), *parts)
         return found

@@ -310,7 +310,7 @@ class Panel(Controls):
         self._adopt_classes(segmenter.classes_, Path(path))
         self.live.setChecked(False)
         self.layers.remove_results()
-        self.show_objects.setChecked(self.show_objects.isChecked() or False)
+        self.show_objects.setChecked(self.show_objects.isChecked() or segmenter.model_.finds_objects)
         self._adopt(TrainedModel(segmenter))
 
     def _save_strokes(self) -> None:

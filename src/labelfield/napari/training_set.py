@@ -11,6 +11,7 @@ from labelfield.annotations.diagnostics import Diagnostics
 from labelfield.annotations.export import export_dataset
 from labelfield.annotations.image_checks import finish_samples, with_equal_bands
 from labelfield.annotations.in_memory import as_classes
+from labelfield.models.objects.surroundings import with_surroundings
 from labelfield.napari.painted_images import PaintedImage, painted_planes
 from labelfield.outputs.objects import background_of
 
@@ -81,7 +82,9 @@ class TrainingSet:
         if is_plain or self.validate or not preview:
             return TrainedModel(self.fit(dataset), self)
         planes = tuple(plane for sample in dataset.samples for plane in painted_planes(sample))
-        return TrainedModel(self.fit(replace(dataset, samples=planes, kind="masks")), self, is_preview=True)
+        flat = replace(dataset, samples=planes, kind="masks")
+        flat = with_surroundings(flat) if dataset.kind == "objects" else flat
+        return TrainedModel(self.fit(flat), self, is_preview=True)
 
     def fit(self, dataset: Dataset) -> Segmenter:
         return Segmenter(features=self.features, validate=self.validate).fit(dataset)

@@ -86,20 +86,20 @@ def _scale(model: MixtureModel) -> Iterator[str]:
         yield f"It cuts a volume into slices along {'zyx'[depth.axis]}{links}."
     sizes = zip(model.classes.names, model.min_object_sizes or (), strict=False)
     countable = (pair for label, pair in enumerate(sizes) if label not in background_of(model.classes))
-    if least := [f"{size:,} for {name}" for name, size in countable if size > 1]:
+    if least := [f"{size:,} for “{name}”" for name, size in countable if size > 1]:
         yield f"The fewest pixels that count as an object: {_some(least)}."
 
 
 def _from_estimate(estimate: Estimate, keys: list[Key], classes: list[ClassQuality]) -> Iterator[str]:
-    if unknown := [one.key.name for one in classes if math.isnan(one.iou)]:
+    if unknown := [f"“{one.key.name}”" for one in classes if math.isnan(one.iou)]:
         yield f"Label {_some(unknown)} in more places: there was too little to hold any out."
     table = estimate.final
     fractions = (table - np.diag(np.diag(table))) / np.maximum(table.sum(axis=1, keepdims=True), 1)
     for cell in np.argsort(-fractions, axis=None, kind="stable")[:_MOST_MISTAKES]:
         if (fraction := fractions.flat[cell]) >= _LEAST_MISTAKE:
             truth, found = (keys[label].name for label in divmod(cell, len(keys)))
-            yield f"Label more {truth} where it looks like {found}: {fraction:.0%} of it was taken for that."
-    if worst := [f"{stem} ({error:.1%} wrong)" for stem, error in estimate.worst_images if error > 0]:
+            yield f"Label more “{truth}” where it looks like “{found}”: {fraction:.0%} was taken for that."
+    if worst := [f"“{stem}” ({error:.1%} wrong)" for stem, error in estimate.worst_images if error > 0]:
         yield f"Check the labels of the worst images, and add others like them: {_some(worst)}."
 
 

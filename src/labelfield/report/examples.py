@@ -33,6 +33,8 @@ _DETAIL_SIDES = {2: (1024, 1024), 3: (64, 256, 256)}
 _CLASS_PANEL_SIDE, _OBJECT_PANEL_SIDE = 400, 720
 _MOST_OUTLINED_SIDE = 2 * _OBJECT_PANEL_SIDE
 """In a larger image, the outlines would hide the objects."""
+_LONE_OUTLINE = (255, 215, 0)
+"""If the objects are all of one class. It shows on dark images and on bright ones."""
 _ERROR_COLOUR = np.array([0.95, 0.2, 0.15])
 
 
@@ -82,6 +84,9 @@ def draw_example(model: Model, sample: Sample, as_objects: bool) -> Example:
     sides = _Marks(mask, true_numbers, matching.missed), _Marks(labels[..., 0], numbers, matching.spurious)
 
     rows, colours, present = [], class_colours(model.classes), set()
+    hidden = background_of(model.classes) if as_objects else []
+    if as_objects and len(model.classes) - len(hidden) == 1:
+        colours[:], hidden = _LONE_OUTLINE, list(range(len(colours)))
     for name, index in _planes(mask, window).items():
         lengths = np.multiply(mask.shape, spacing_of(sample.image).sizes)
         lengths = lengths[[isinstance(one, slice) for one in index]]
@@ -92,9 +97,7 @@ def draw_example(model: Model, sample: Sample, as_objects: bool) -> Example:
         panels = (_object_panels if as_objects else _class_panels)(picture, truth, found, colours)
         rows.append(Row(name, width / height, panels))
         present.update(np.union1d(truth.labels, found.labels).tolist())
-    if as_objects:
-        present.difference_update(background_of(model.classes))
-    keys = [key for label, key in enumerate(keys_of(model.classes)) if label in present]
+    keys = [key for label, key in enumerate(keys_of(model.classes)) if label in present - {*hidden}]
     return Example(sample.stem, "" if window == sample.image.bounds else _place(window), rows, keys)
 
 
@@ -115,15 +118,15 @@ def _place(window: Window) -> str:
 
 
 def _planes(mask: np.ndarray, window: Window) -> dict[str, tuple[slice | int, ...]]:
-    """Across each axis of a volume, the plane that holds most of the rarer classes, or else of any."""
+    """Across each axis of a volume, a central plane with much of the rarer classes, or else of any."""
     if mask.ndim == 2:
         return {"": (slice(None),) * 2}
     known, planes = mask != UNLABELLED, {}
     rare = known & (mask != np.bincount(mask[known]).argmax())
     for axis, name in enumerate(("xy at z", "xz at y", "yz at x")):
         others = tuple({0, 1, 2} - {axis})
-        off_centre = np.abs(2 * np.arange(mask.shape[axis]) - mask.shape[axis])
-        best = int(np.lexsort([off_centre, -known.sum(axis=others), -rare.sum(axis=others)])[0])
+        centrality = np.sin(np.pi * (np.arange(mask.shape[axis]) + 0.5) / mask.shape[axis])
+        best = int(np.argmax(centrality * (rare if rare.any() else known).sum(axis=others)))
         index = tuple(best if other == axis else slice(None) for other in range(3))
         planes[f"{name} = {window.start[axis] + best}"] = index
     return planes

@@ -10,7 +10,7 @@ from labelfield.annotations.dataset import Sample
 from labelfield.outputs.measurements import spacing_of
 from labelfield.pipeline.object_scores import Matching
 
-_BINS_PER_DOUBLING, _MOST_BINS = (4, 2, 1, 0.5), 24
+_BINS_PER_DOUBLING, _MOST_BINS, _MOST_TICKS = (4, 2, 1, 0.5), 24, 14
 
 
 class SizeHistogram(NamedTuple):
@@ -19,6 +19,7 @@ class SizeHistogram(NamedTuple):
     unit: str
     edges: np.ndarray
     """(bins + 1,), in equal ratios."""
+    bins_per_tick: int
     counts: dict[str, np.ndarray]
     """(bins,): of the true objects and of the predicted ones."""
     medians: dict[str, float]
@@ -43,11 +44,12 @@ def size_histogram(samples: Sequence[Sample], matchings: Sequence[Matching | Non
 
     doublings = np.log2(np.concatenate(list(sizes.values())))
     rate = next((rate for rate in _BINS_PER_DOUBLING if rate * np.ptp(doublings) < _MOST_BINS), 0.25)
-    edges = np.arange(np.floor(rate * doublings.min()), np.floor(rate * doublings.max()) + 2) / rate
+    edges = np.arange(np.floor(doublings.min()), np.floor(doublings.max()) + 1 + 1 / rate, 1 / rate)
     return SizeHistogram(
         "area" if len(sides) == 2 else "volume",
         unit,
         2**edges,
+        max(int(rate), 1 + len(edges) // _MOST_TICKS),
         {name: np.histogram(np.log2(values), edges)[0] for name, values in sizes.items()},
         {name: float(np.median(values)) for name, values in sizes.items() if len(values)},
     )
