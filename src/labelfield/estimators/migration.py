@@ -79,6 +79,7 @@ _CONSTANTS: dict[str, Record] = {
         "most_tokens": 1100,
         "tile_side": 28,
         "tile_margin": 1,
+        "fades": False,
     },
     "estimate": {"worst_images": []},
     "grid_extractor": {"design": _GRID_DESIGN},

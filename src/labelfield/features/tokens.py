@@ -30,6 +30,8 @@ class Tokens:
     """Attention costs the square of the token count, so a larger grid is cut into tiles of `tile_side`."""
     tile_side: int = 28
     tile_margin: int = 1
+    fades: bool = True
+    """Whether one tile fades into the next across their margins. A plain cut shows as a straight outline."""
 
     def fitted(self, samples: Sequence[Sequence[np.ndarray]]) -> "Tokens":
         """These tokens with components fitted to what `sample` gave for some images."""
@@ -62,10 +64,24 @@ class Tokens:
         )
         maps: list[np.ndarray] = []
         for tile, layers in zip(tiles, map_tasks(partial(self._tile, scaled, cache), tiles), strict=True):
-            maps = maps or [np.empty((rows, columns, layer.shape[2]), np.float32) for layer in layers]
+            maps = maps or [np.zeros((rows, columns, layer.shape[2]), np.float32) for layer in layers]
+            weights = self._weights(tile)
             for whole_map, layer in zip(maps, layers, strict=True):
-                whole_map[tile.core.slices] = layer[tile.core_in_window]
+                whole_map[tile.window.slices] += weights * layer
         return maps
+
+    def _weights(self, tile: Tile) -> np.ndarray:
+        """(rows, columns, 1): a tile's say in each token of its window. The tiles' says sum to one."""
+        ramps = []
+        for length, core in zip(tile.window.shape, tile.core_in_window, strict=True):
+            places = np.arange(length) + 0.5
+            depths = np.full(length, np.inf)
+            if core.start > 0:
+                depths = places - core.start
+            if core.stop < length:
+                depths = np.minimum(depths, core.stop - places)
+            ramps.append(np.clip(0.5 + depths / (2 * self.tile_margin if self.fades else 1), 0, 1))
+        return np.outer(*ramps).astype(np.float32)[..., None]
 
     def _tile(self, scaled: np.ndarray, cache: bool, tile: Tile) -> list[np.ndarray]:
         top, left, bottom, right = (edge * self.backbone.patch for edge in tile.window)

@@ -1,18 +1,21 @@
 """Fit each kind of expert. Every class weighs the same, as strokes say nothing of how common a class is."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from labelfield.learning.mlp import MlpSettings, fit_mlp
 from labelfield.models.mixture.strokes.constants import KERNEL_WIDTHS
-from labelfield.models.mixture.strokes.experts import KernelExpert, LinearExpert, gaussian_kernel
-from labelfield.models.mixture.strokes.views import FILTER_VIEWS, Rows
+from labelfield.models.mixture.strokes.experts import KernelExpert, LinearExpert, MlpExpert, gaussian_kernel
+from labelfield.models.mixture.strokes.views import FILTER_VIEWS, TOKEN_VIEWS, Rows, side_by_side
 from labelfield.runtime.tasks import map_tasks
 
 _LANDMARKS = 256
 _RIDGE = 0.3
 _SHRINKAGE = 0.06
-_SHARE_OF_PAINTED_MEAN = 0.3
+_SHARE_OF_PAINTED_MEAN = 0.2
+_NETWORK = MlpSettings(hidden=64, steps=400, rate=0.006, decay=0.01)
 
 
 class Examples(NamedTuple):
@@ -68,6 +71,13 @@ def fit_discriminant(view: str, painted: Examples, guessed: Examples) -> LinearE
     offset = -0.5 * np.einsum("kd,dk->k", means, matrix).astype(np.float32)
     deviation = max(np.sqrt((rows @ matrix + offset).var(axis=1).mean()), np.float32(1e-6))
     return LinearExpert(view, matrix / deviation, (offset - centre @ matrix) / deviation)
+
+
+def fit_network(painted: Examples, rng: np.random.Generator) -> MlpExpert:
+    """An MLP of all the views at once, which takes many strokes to be of use."""
+    tokens = sum(rows.shape[1] for view, rows in painted.rows.items() if view in TOKEN_VIEWS)
+    settings = replace(_NETWORK.for_classes(painted.places.shape[1]), prescaled=tokens)
+    return MlpExpert("all", fit_mlp(side_by_side(painted.rows), painted.balanced, settings, rng))
 
 
 def _landmarks(weights: np.ndarray) -> np.ndarray:

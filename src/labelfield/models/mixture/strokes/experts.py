@@ -11,6 +11,7 @@ from itertools import chain
 import numpy as np
 
 from labelfield.inference.softmax import log_softmax
+from labelfield.learning.mlp import Mlp
 from labelfield.models.mixture.crf.model import Field
 from labelfield.models.mixture.features.graph import SuperpixelGraph
 from labelfield.models.mixture.strokes.views import Views
@@ -54,7 +55,17 @@ class KernelExpert:
         )
 
 
-Expert = LinearExpert | KernelExpert
+@stored_as("mlp_expert")
+@dataclass(frozen=True)
+class MlpExpert:
+    view: str
+    mlp: Mlp
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return self.mlp.logits(rows)
+
+
+Expert = LinearExpert | KernelExpert | MlpExpert
 """Gives float32 scores (n, K) for the K painted classes, from its view's features (n, D)."""
 
 

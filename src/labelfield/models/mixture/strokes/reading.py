@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from labelfield.errors import InputError
@@ -13,14 +12,18 @@ from labelfield.features.scaling import Scaling
 from labelfield.learning.sampling import sample_by_importance
 from labelfield.models.mixture.statistics import Patch
 from labelfield.models.mixture.strokes.expert_fitting import Examples
+from labelfield.models.mixture.strokes.places import (
+    count_places,
+    discount_thin,
+    measure_widths,
+    number_strokes,
+)
 from labelfield.models.mixture.strokes.views import Rows, StrokeExtractor, Views
 from labelfield.regions.links import Edges
 from labelfield.regions.pooling import count_labels
 from labelfield.runtime.tasks import map_tasks
 
 _MOST_PAINTED_ROWS, _ROWS_FROM_ANYWHERE = 16_000, 8000
-_PLACE_RADIUS = 3
-"""In superpixels. Paint within about this distance counts as one place, however wide the brush."""
 
 
 class Scene(NamedTuple):
@@ -52,6 +55,15 @@ class Reading(NamedTuple):
     """(L,): which K classes are painted."""
 
 
+class _Paint(NamedTuple):
+    """A sample of one patch's painted superpixels."""
+
+    rows: Rows
+    places: np.ndarray
+    widths: np.ndarray
+    strokes: np.ndarray
+
+
 def read_patches(
     painted: Sequence[Patch],
     scenes: Sequence[Patch],
@@ -64,30 +76,24 @@ def read_patches(
     jobs = [(patch, True) for patch in scenes] + [(patch, False) for patch in painted if patch not in scenes]
     read = partial(_read, extractor, scaling, class_count, _MOST_PAINTED_ROWS / len(painted), len(scenes))
     items = list(zip(jobs, rng.spawn(len(jobs)), strict=True))
-    examples, strokes, kept = zip(*map_tasks(read, items, "Describing images", portable=True), strict=True)
-    return gathered(examples, strokes, kept[: len(scenes)])
+    parts, kept = zip(*map_tasks(read, items, "Describing images", portable=True), strict=True)
+    scenes = kept[: len(scenes)]
 
-
-def gathered(examples: Sequence[Examples], strokes: Sequence[np.ndarray], scenes: Sequence[Scene]) -> Reading:
-    places = np.vstack([part.places for part in examples])
+    places = np.vstack([part.places for part in parts])
     classes = places.sum(axis=0) > 0
     if np.count_nonzero(classes) < 2:
         where = "all but one class's labels lie" if classes.any() else "every labelled pixel lies"
         raise InputError(f"{where} where its image holds no measurement")
+    widths = np.vstack([part.widths for part in parts])
     return Reading(
-        Examples(_stacked([part.rows for part in examples]), places[:, classes]),
-        np.vstack([np.column_stack([np.full_like(one, at), one]) for at, one in enumerate(strokes)]),
+        Examples(
+            _stacked([part.rows for part in parts]), discount_thin(places[:, classes], widths[:, classes])
+        ),
+        np.array([(at, stroke) for at, part in enumerate(parts) for stroke in part.strokes]),
         _stacked([scene.views.rows(scene.sampled) for scene in scenes]),
         [scene._replace(counts=scene.counts[:, classes]) for scene in scenes],
         classes,
     )
-
-
-def count_places(counts: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
-    """Turn painted pixels (N, L) into places: a dab sums to about one, and a line grows with its length."""
-    bell = np.exp(-0.5 * np.linspace(-3, 3, 6 * _PLACE_RADIUS + 1, dtype=np.float32) ** 2)
-    nearby = cv2.sepFilter2D(counts.reshape(*grid, -1), -1, bell, bell, borderType=cv2.BORDER_CONSTANT)
-    return counts / np.maximum(nearby.reshape(counts.shape), 1)
 
 
 def _read(
@@ -97,7 +103,7 @@ def _read(
     budget: float,
     scene_count: int,
     item: tuple[tuple[Patch, bool], np.random.Generator],
-) -> tuple[Examples, np.ndarray, Scene | None]:
+) -> tuple[_Paint, Scene | None]:
     (patch, is_scene), rng = item
     pixels = patch.read_pixels()
     missing = patch.missing(pixels)
@@ -108,22 +114,21 @@ def _read(
     if patch.sample.mask is not None:
         counts = count_labels(patch.read_mask(pixels), numbers, *counts.shape)
     areas = np.bincount(numbers.ravel() if missing is None else numbers[~missing], minlength=len(centres))
+    # The same superpixels whatever is painted, so that a new stroke changes no more than it must.
     sampled = np.random.default_rng(0).permutation(np.flatnonzero(areas))[
         : _ROWS_FROM_ANYWHERE // scene_count
     ]
-    scene = Scene(views, grid, graph.edges, counts, areas, sampled)
-    return *sample_paint(scene, budget, rng), scene if is_scene else None
 
-
-def sample_paint(scene: Scene, budget: float, rng: np.random.Generator) -> tuple[Examples, np.ndarray]:
-    """About `budget` painted superpixels, and the number of each one's stroke."""
-    places = count_places(scene.counts, scene.grid)
-    importance = places @ (1 / np.maximum(places.sum(axis=0), 1e-9))
-    chosen, multiples = sample_by_importance(importance, budget, rng)
-    is_painted = (scene.counts.sum(axis=1) > 0).reshape(scene.grid).astype(np.uint8)
-    # Superpixels stray from their cells, which can leave a gap in a stroke.
-    _, strokes = cv2.connectedComponents(cv2.dilate(is_painted, np.ones((2, 2), np.uint8)))
-    return Examples(scene.views.rows(chosen), places[chosen] * multiples[:, None]), strokes.ravel()[chosen]
+    cover = counts.reshape(*grid, -1) / np.float32(extractor.size**2)
+    places = count_places(cover).reshape(counts.shape)
+    chosen, multiples = sample_by_importance(places @ (1 / np.maximum(places.sum(axis=0), 1e-9)), budget, rng)
+    paint = _Paint(
+        views.rows(chosen),
+        places[chosen] * multiples[:, None],
+        measure_widths(cover).reshape(counts.shape)[chosen],
+        number_strokes(cover).ravel()[chosen],
+    )
+    return paint, Scene(views, grid, graph.edges, counts, areas, sampled) if is_scene else None
 
 
 def _stacked(parts: Sequence[Rows]) -> Rows:

@@ -28,7 +28,7 @@ def recognise_held_out(reading: Reading, weights: Round, folds: int) -> np.ndarr
         held, totals = fold_of == fold, np.zeros((len(strokes), places.shape[1]))
         for expert in fit_kernel_experts(Examples(rows, places * ~held[:, None]), reading.anywhere):
             np.add.at(
-                totals, numbers.ravel()[held], weights.painted[expert.view] * expert(rows[expert.view][held])
+                totals, numbers.ravel()[held], weights.kernels[expert.view] * expert(rows[expert.view][held])
             )
         return totals
 

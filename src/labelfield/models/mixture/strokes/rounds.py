@@ -1,19 +1,24 @@
 """Self-training: label the scenes, learn from those labels as well as from the paint, and repeat."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from labelfield.inference.softmax import log_softmax
+from labelfield.learning.sampling import concatenate
 from labelfield.models.mixture.crf.model import Crf, Field
 from labelfield.models.mixture.crf.potts import KernelPotts
 from labelfield.models.mixture.strokes.constants import Round
-from labelfield.models.mixture.strokes.expert_fitting import Examples, fit_discriminant, fit_kernel_experts
-from labelfield.models.mixture.strokes.experts import ProductOfExperts
+from labelfield.models.mixture.strokes.expert_fitting import (
+    Examples,
+    fit_discriminant,
+    fit_kernel_experts,
+    fit_network,
+)
+from labelfield.models.mixture.strokes.experts import Expert, KernelExpert, ProductOfExperts
 from labelfield.models.mixture.strokes.paint import log_prior_of_paint
 from labelfield.models.mixture.strokes.reading import Reading, Scene
 from labelfield.runtime.tasks import map_tasks
@@ -24,44 +29,41 @@ _LEAST_FREQUENCY = 0.002
 _NEAREST_RING = np.log(4)
 
 
-def self_train(reading: Reading, rounds: Sequence[Round]) -> ProductOfExperts:
+class _Guess(NamedTuple):
+    """What is kept of a round's labels."""
+
+    areas: np.ndarray
+    """(scenes, K): the superpixels of each class."""
+    interiors: np.ndarray
+    """(scenes, K): how much of that area stays inside the class under a blur."""
+    sampled: np.ndarray
+    """(n, K): the same for each of the rows from anywhere."""
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        return self.areas.sum(axis=0) / self.areas.sum()
+
+    @property
+    def thicknesses(self) -> np.ndarray:
+        return (self.interiors.sum(axis=0) + 1) / (self.areas.sum(axis=0) + 2)
+
+
+def self_train(
+    reading: Reading, rounds: Sequence[Round], units: np.ndarray, rng: np.random.Generator
+) -> ProductOfExperts:
     """The unary of the last of the `rounds`. Each of the others labels the scenes for the next."""
-    class_count, kernels = (
-        reading.painted.places.shape[1],
-        fit_kernel_experts(reading.painted, reading.anywhere),
-    )
-    units = cue_units(reading.scenes)
-    unary = ProductOfExperts(
-        kernels,
-        tuple(rounds[0].painted[one.view] for one in kernels),
-        np.zeros(class_count, np.float32),
-        reading.classes,
-        reading.classes[None] / class_count,
-    )
+    kernels, guesses = fit_kernel_experts(reading.painted, reading.anywhere), list[_Guess]()
     # The kernel experts cost most, and never change.
-    known = list(
-        map_tasks(lambda scene: [scene.views.scored(one.view, one) for one in kernels], reading.scenes)
+    scored = list(
+        map_tasks(
+            lambda scene: (scene, [scene.views.scored(one.view, one) for one in kernels]), reading.scenes
+        )
     )
-    for before, now in pairwise(rounds):
-        label = partial(_label, unary, crf_of(before, units, class_count))
-        areas, insides, interiors = zip(
-            *map_tasks(label, list(zip(reading.scenes, known, strict=True))), strict=True
-        )
-        guessed = Examples(reading.anywhere, np.vstack(interiors) ** 2)
-        linear = tuple(fit_discriminant(view, reading.painted, guessed) for view in now.guessed)
-        area, inside = np.sum(areas, axis=0), np.sum(insides, axis=0)
-        thickness, frequency = (inside + 1) / (area + 2), area / area.sum()
-        bias = now.thickness * np.log(thickness) + now.frequency * np.log(frequency + _LEAST_FREQUENCY)
-        frequencies = np.zeros_like(unary.frequencies)
-        frequencies[0, reading.classes] = frequency
-        unary = replace(
-            unary,
-            experts=kernels + linear,
-            weights=(*(now.painted[one.view] for one in kernels), *(now.guessed[one.view] for one in linear)),
-            bias=bias.astype(np.float32),
-            frequencies=frequencies,
-        )
-    return unary
+    for weights in rounds[:-1]:
+        unary = _product(reading, kernels, guesses, weights, rng)
+        label = partial(_label, unary, crf_of(weights, units, len(unary.bias)))
+        guesses.append(concatenate(list(map_tasks(label, scored))))
+    return _product(reading, kernels, guesses, rounds[-1], rng)
 
 
 def cue_units(scenes: Sequence[Scene]) -> np.ndarray:
@@ -80,8 +82,8 @@ def cue_units(scenes: Sequence[Scene]) -> np.ndarray:
 def crf_of(weights: Round, units: np.ndarray, class_count: int) -> Crf:
     terms = (
         KernelPotts(
-            np.array(log_strengths, np.float32),
-            (decays / units).astype(np.float32),
+            log_strengths.astype(np.float32),
+            (decays[:, : len(units)] / units).astype(np.float32),  # A backbone with few maps has fewer cues.
             np.zeros(len(units), np.float32),
         )
         for log_strengths, decays in zip(weights.log_strengths, weights.decays, strict=True)
@@ -89,10 +91,33 @@ def crf_of(weights: Round, units: np.ndarray, class_count: int) -> Crf:
     return Crf.untrained("mean_field", np.zeros((1, class_count), np.float32), 1, tuple(terms))
 
 
-def _label(
-    unary: ProductOfExperts, crf: Crf, item: tuple[Scene, list[np.ndarray]]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each class's area in a scene, how much of that is interior, and how interior the sampled rows are."""
+def _product(
+    reading: Reading,
+    kernels: Sequence[KernelExpert],
+    guesses: Sequence[_Guess],
+    weights: Round,
+    rng: np.random.Generator,
+) -> ProductOfExperts:
+    weighted: list[tuple[Expert, float]] = [(one, weights.kernels[one.view]) for one in kernels]
+    bias, frequencies = np.zeros(reading.classes.sum(), np.float32), np.zeros((1, len(reading.classes)))
+    if guesses:
+        # Outlines are where guesses go wrong, so interiors count most.
+        guessed = Examples(reading.anywhere, guesses[-1].sampled ** 2)
+        weighted += [
+            (fit_discriminant(view, reading.painted, guessed), weight)
+            for view, weight in weights.discriminants.items()
+        ]
+        # Coarse views make thin and rare classes swell. Later rounds would feed this bias back on itself.
+        bias += weights.thickness * np.log(guesses[0].thicknesses)
+        bias += weights.frequency * np.log(guesses[0].frequencies + _LEAST_FREQUENCY)
+        frequencies[0, reading.classes] = guesses[-1].frequencies
+    if weights.network:
+        weighted.append((fit_network(reading.painted, rng), weights.network))
+    experts, expert_weights = zip(*weighted, strict=True)
+    return ProductOfExperts(experts, expert_weights, bias, reading.classes, frequencies)
+
+
+def _label(unary: ProductOfExperts, crf: Crf, item: tuple[Scene, list[np.ndarray]]) -> _Guess:
     scene, known = item
     field = Field(
         np.ones(1, np.float32), log_softmax(unary.scores(scene.views, known))[None, None], scene.edges
@@ -102,4 +127,4 @@ def _label(
     blurred = cv2.GaussianBlur(chosen.reshape(*scene.grid, -1), (0, 0), _BLUR).reshape(chosen.shape)
     chosen[~scene.measured] = 0
     interior = chosen * blurred
-    return chosen.sum(axis=0), interior.sum(axis=0), interior[scene.sampled]
+    return _Guess(chosen.sum(axis=0)[None], interior.sum(axis=0)[None], interior[scene.sampled])

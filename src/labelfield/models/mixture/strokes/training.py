@@ -13,11 +13,7 @@ from labelfield.models.mixture.features.grid import GridSettings, fit_components
 from labelfield.models.mixture.model import MixtureModel
 from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.statistics import LabelStatistics, Patch, count_labels_by_tile
-from labelfield.models.mixture.strokes.constants import (
-    INVERSE_TEMPERATURE,
-    ROUNDS_WITH_FILTERS,
-    ROUNDS_WITH_TOKENS,
-)
+from labelfield.models.mixture.strokes.constants import COLOUR_DECAY, choose_rounds
 from labelfield.models.mixture.strokes.paint import PaintedTile, Strokes
 from labelfield.models.mixture.strokes.reading import read_patches
 from labelfield.models.mixture.strokes.recognition import recognise_held_out
@@ -26,6 +22,7 @@ from labelfield.models.mixture.strokes.views import StrokeExtractor
 from labelfield.models.mixture.training_set import TrainingSet
 
 _LEAST_COVERING = 4
+"""So many scenes are kept beyond any budget, if it takes that many to show every class."""
 _SCENE_SUPERPIXELS, _QUICK_SCENE_SUPERPIXELS, _MOST_SCENES = 270_000, 70_000, 32
 
 
@@ -50,15 +47,16 @@ def fit_from_strokes(
     extractor = StrokeExtractor(colours, size, tokens, wide_tokens=wide)
     data = TrainingSet.choose(statistics, extractor, scaling, settings.balance, settings.folds, rng)
     reading = read_patches(data.statistics.patches, scenes, extractor, scaling, len(dataset.classes), rng)
-    rounds = ROUNDS_WITH_TOKENS if tokens else ROUNDS_WITH_FILTERS
+    rounds = choose_rounds(tokens is not None, float(np.median(reading.painted.places.sum(axis=0))))
+    units, blend = cue_units(reading.scenes), BlendDecoder(colour_decay=COLOUR_DECAY)
     model = MixtureModel(
         classes=dataset.classes,
         scaling=scaling,
         extractor=extractor,
-        unary=self_train(reading, rounds),
-        crf=crf_of(rounds[-1], cue_units(reading.scenes), len(dataset.classes)) if settings.crf else None,
-        inverse_temperature=INVERSE_TEMPERATURE,
-        decoder=settings.decoder if isinstance(settings.decoder, SuperpixelDecoder) else BlendDecoder(),
+        unary=self_train(reading, rounds, units, rng),
+        crf=crf_of(rounds[-1], units, len(dataset.classes)) if settings.crf else None,
+        inverse_temperature=rounds[-1].inverse_temperature,
+        decoder=settings.decoder if isinstance(settings.decoder, SuperpixelDecoder) else blend,
         tile_side=side,
         tile_margin=margin,
         strokes=Strokes(

@@ -16,7 +16,8 @@ from labelfield.regions.pooling import sample
 from labelfield.runtime.records import stored_as
 
 FILTER_VIEWS = ("filters", "texture", "surroundings")
-"""The other views are principal components: "colour", and the tokens "middle", "late", "last" and "wide"."""
+TOKEN_VIEWS = ("middle", "late", "last", "wide")
+"""The one other view is "colour"."""
 
 Rows = dict[str, np.ndarray]
 """For each view, the features (n, D) of the same n superpixels."""
@@ -42,9 +43,9 @@ class StrokeExtractor(GridExtractor):
         if not with_tokens:
             return maps
         # A user's backbone may have fewer than three maps.
-        middle, late, last = (maps.tokens[max(back, -len(maps.tokens))] for back in (-3, -2, -1))
+        layers = [maps.tokens[max(back, -len(maps.tokens))] for back in (-3, -2, -1)]
         wide = self.wide_tokens.maps(scaling.rgb(pixels), cache=cache)[-1]
-        return maps._replace(views={"middle": middle, "late": late, "last": last, "wide": wide})
+        return maps._replace(views=dict(zip(TOKEN_VIEWS, (*layers, wide), strict=True)))
 
     def _filter_views(self, filters: FilterMaps) -> dict[str, np.ndarray]:
         """The coarser filters, which stand in for tokens."""
@@ -89,14 +90,21 @@ class Views(NamedTuple):
             superpixels.centres, {"colour": superpixels.colours, "filters": graph.descriptors}, maps.views
         )
 
-    def rows(self, nodes: np.ndarray) -> Rows:
+    def rows(self, nodes: np.ndarray | slice) -> Rows:
         sampled = {name: sample([found], self.centres[nodes]) for name, found in self.maps.items()}
         return sampled | {name: found[nodes] for name, found in self.by_superpixel.items()}
 
     def scored(self, view: str, score: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """(N, L): a function of one view. A map is coarser than the superpixels, so it is scored first."""
+        if view == "all":
+            return score(side_by_side(self.rows(slice(None))))
         if view in self.by_superpixel:
             return score(self.by_superpixel[view])
         rows, columns, width = self.maps[view].shape
         scores = score(self.maps[view].reshape(-1, width))
         return sample([scores.reshape(rows, columns, -1)], self.centres)
+
+
+def side_by_side(rows: Rows) -> np.ndarray:
+    """The view "all", which begins with the tokens, if any."""
+    return np.hstack(list(rows.values()))
