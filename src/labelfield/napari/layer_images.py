@@ -56,11 +56,17 @@ class LayerImage:
 
     def frame(self, position: Position) -> ImageSource:
         """A frame as `predict` would read it, with the bands, nodata and pixel size of its file."""
+        source: ImageSource = _LayerSource(self, position)
         if self._stored is None:
-            source = _without_idle_alpha(_LayerSource(self, position))
+            source = _without_idle_alpha(source)
         else:
             frames = self._stored.frames if len(self.grid) == 3 else self._stored.slices
-            source = copy(frames[int(np.ravel_multi_index(position, self.frame_shape)) if position else 0])
+            stored = frames[int(np.ravel_multi_index(position, self.frame_shape)) if position else 0]
+            if self._is_as_read:  # Then the layer's own pixels serve, with any edits.
+                for name in ("nodata", "valid", "spacing", "georeference", "has_alpha"):
+                    setattr(source, name, getattr(stored, name))
+            else:
+                source = copy(stored)
         if self.spacing is not None:
             source.spacing = self.spacing._replace(sizes=self.spacing.sizes[-len(self.grid) :])
         return source
@@ -78,18 +84,25 @@ class LayerImage:
         if self.file is None:
             return None
         with suppress(InputError):
-            stack, raw = open_stack(self.file), open_stack(self.file, raw=True)
-            lengths = tuple(length for length in self.shape[:-2] if length > 1)
-            if (stack.shape, stack.slices[0].grid) != (lengths, self.shape[-2:]):
-                return None
-            middle, centre = len(stack.slices) // 2, [side // 2 for side in self.shape[-2:]]
-            window = Window(*centre, *centre).grown(_COMPARED_SIDE // 2).overlap(stack.slices[0].bounds)
-            position = np.unravel_index(middle, self.shape[:-2]) if len(self.shape) > 2 else ()
-            shown = self.arrays[0][(*map(int, position), *window.slices)]
-            readings = (one.slices[middle].read(window) for one in (raw, stack))
-            if any(np.array_equal(pixels, np.atleast_3d(shown), equal_nan=True) for pixels in readings):
+            stack = open_stack(self.file)
+            if self._agrees_with(stack) or self._agrees_with(open_stack(self.file, raw=True)):
                 return stack
         return None
+
+    @cached_property
+    def _is_as_read(self) -> bool:
+        """False if the file's values need interpreting, as with a palette or a transparent border."""
+        return self._stored is not None and self._agrees_with(self._stored)
+
+    def _agrees_with(self, stack: Stack) -> bool:
+        lengths = tuple(length for length in self.shape[:-2] if length > 1)
+        if (stack.shape, stack.slices[0].grid) != (lengths, self.shape[-2:]):
+            return False
+        middle, centre = len(stack.slices) // 2, [side // 2 for side in self.shape[-2:]]
+        window = Window(*centre, *centre).grown(_COMPARED_SIDE // 2).overlap(stack.slices[0].bounds)
+        position = np.unravel_index(middle, self.shape[:-2]) if len(self.shape) > 2 else ()
+        shown = np.atleast_3d(self.arrays[0][(*map(int, position), *window.slices)])
+        return np.array_equal(stack.slices[middle].read(window), shown, equal_nan=True)
 
 
 class _LayerSource(ImageSource):

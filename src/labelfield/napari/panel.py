@@ -38,6 +38,8 @@ class Panel(Controls):
         self.layers, self.runner = PluginLayers(napari_viewer), Runner()
         self.trained: TrainedModel | None = None
         self.table = ObjectTable(napari_viewer)
+        self._view: View | None = None
+        """What the latest update was to label."""
         self._prediction: Prediction | None = None
         self._arranged: tuple[BandLayers, list[BandLayers]] = ((), [])
         self._update: BackgroundJob | None = None
@@ -119,7 +121,11 @@ class Panel(Controls):
         self._update_timer.start()
 
     def _on_view_moved(self, _: Event) -> None:
-        if self.trained is not None:
+        """Panning and zooming leave a running update alone, unless they bring other pixels into view."""
+        if self._view is None or not (chosen := self.images.chosen()) or self._relist_timer.isActive():
+            return
+        image, position, window, _outputs = self._view
+        if part_in_view(self.layers.viewer, chosen[0], image) != (position, window):
             self._changed()
 
     def _on_layer_event(self, event: Event) -> None:
@@ -134,7 +140,7 @@ class Panel(Controls):
             self._on_paint_event(layer, event)
         elif event.type == "data" and layer in self.layers.images():
             self.layers.forget_pixels()
-            self._prediction = None
+            self._view = self._prediction = None
             self._changed()
 
     def _on_paint_event(self, layer: Labels, event: Event) -> None:
@@ -153,7 +159,7 @@ class Panel(Controls):
     def _arrange(self) -> None:
         arrangement = self.images.chosen(), self.images.groups()
         if arrangement != self._arranged:
-            self._arranged, self._prediction = arrangement, None
+            self._arranged, self._view, self._prediction = arrangement, None, None
             self._cancel_update()
             self.layers.bring_forward(*arrangement)
             self._select_brush()
@@ -220,7 +226,7 @@ class Panel(Controls):
             return  # A ticked layer may be gone. Listing the layers starts another update.
         training_set, layer = self._training_set(), self.images.chosen()[0]
         image, shown = training_set.images[self.images.in_view.currentIndex()].image, self._prediction
-        view = View(image, *part_in_view(self.layers.viewer, layer, image), self._outputs())
+        view = self._view = View(image, *part_in_view(self.layers.viewer, layer, image), self._outputs())
         self.label_all_button.setText(
             "Label the volume" if len(image.grid) == 3 else "Label all of the image"
         )

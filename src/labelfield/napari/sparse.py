@@ -73,7 +73,7 @@ class SparseArray:
     def _read(self, box: Window) -> np.ndarray:
         region = np.zeros(box.shape, self.dtype)
         for place, block in self.blocks.items():
-            if min(place.overlap(box).shape) > 0:
+            if place.meets(box):
                 copy_overlap(block, place, region, box)
         return region
 

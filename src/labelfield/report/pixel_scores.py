@@ -67,8 +67,9 @@ def _gain(model: MixtureModel, dataset: Dataset, evaluation: Evaluation) -> Gain
     area = np.mean([math.prod(sample.image.grid) for sample in dataset.samples])
     chosen = labelled[spread(len(labelled), min(_MOST_COMPARED_IMAGES, int(_MOST_COMPARED_PIXELS / area)))]
     some = replace(dataset, samples=tuple(dataset.samples[index] for index in chosen))
+    depth = model.depth and replace(model.depth, strength=0)
     return Gain(
         len(chosen),
-        evaluate_pixels(replace(model, crf=None, decoder=SuperpixelDecoder()), some),
+        evaluate_pixels(replace(model, crf=None, depth=depth, decoder=SuperpixelDecoder()), some),
         evaluation if len(chosen) == len(labelled) else evaluate_pixels(model, some),
     )
