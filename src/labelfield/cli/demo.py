@@ -52,7 +52,6 @@ def demo(
     from skimage.data import stereo_motorcycle
 
     from labelfield import Outputs, Segmenter, label_files
-    from labelfield.outputs.overlay import overlay
     from labelfield.outputs.palette import class_colours
     from labelfield.outputs.png import write_png
 
@@ -63,7 +62,9 @@ def demo(
     strokes = _draw_strokes(left.shape[:2])
     model = Segmenter(features=features).fit([left], [strokes], classes=list(_STROKES))
     model.save(model_path)
-    write_png(strokes_path, overlay(left, strokes, class_colours(model.model_.classes)), None)
+    for label, colour in enumerate(class_colours(model.model_.classes)):
+        left[strokes == label] = colour
+    write_png(strokes_path, left, None)
     write_png(unseen, right, None)
     report = label_files(model, unseen, output / "labels", outputs=Outputs(overlay=True))
     if report.failures:
