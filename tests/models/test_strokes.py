@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from labelled_files import write
 from scenes import NAMES, own_backbone, scene
 from scipy import ndimage
 from scipy.spatial.distance import cdist
@@ -18,7 +19,7 @@ from labelfield.images.source import ArraySource
 from labelfield.models.mixture.strokes import expert_fitting, training
 from labelfield.models.mixture.strokes.expert_fitting import Examples, fit_discriminant, fit_kernel_ridge
 from labelfield.models.mixture.strokes.experts import MlpExpert
-from labelfield.models.mixture.strokes.places import count_places
+from labelfield.models.mixture.strokes.places import count_places, discount_thin, measure_widths
 from labelfield.models.mixture.strokes.recognition import advice
 
 SHAPE = (96, 120)
@@ -99,14 +100,14 @@ def test_paint_is_honoured_on_its_own_image_alone_and_after_saving(tmp_path, til
     assert loaded.predict(other)[wrong] == 0
 
 
-def test_a_stroke_across_one_disc_leaves_the_others_alone():
-    y, x = np.indices((128, 128))
+def test_thin_strokes_across_two_discs_leave_the_others_alone():
+    y, x = np.indices((224, 224))
     mask = (np.hypot(y % 32 - 16, x % 32 - 16) < 11).astype(np.uint8)
     image = (60 + 90 * mask + np.random.default_rng(0).normal(0, 8, mask.shape)).astype(np.uint8)
-    painted = dabs(mask)
-    painted[4:29, 16] = 0
+    painted = dabs(mask, radius=4, count=2)
+    painted[6:27, [16, 48]] = 0
     labels = fit([image], [painted]).predict(image)
-    assert not labels[4:29, 16].any()
+    assert not labels[6:27, [16, 48]].any()
     assert np.mean(labels[32:] == mask[32:]) > 0.97
 
 
@@ -155,6 +156,16 @@ def test_unpainted_images_are_learned_from_within_a_budget(monkeypatch):
     assert model.model_.unary.frequencies[0, 1] == pytest.approx(np.mean(mask == 1) / 6, rel=0.2)
 
 
+def test_unpainted_images_that_are_damaged_or_of_another_type_are_left_out(tmp_path, model):
+    image, mask = scene(0, SHAPE)
+    files = {"images/0.png": image, "masks/0.png": dabs(mask), "images/1.png": scene(1, SHAPE)[0]}
+    write(tmp_path, files | {"images/2.tif": image * np.uint16(200), "classes.txt": "\n".join(NAMES)})
+    damaged = tmp_path / "images/1.png"
+    damaged.write_bytes(damaged.read_bytes()[:9000])
+    own = Segmenter(features="filters").fit(tmp_path)
+    np.testing.assert_array_equal(own.predict(scene(9, SHAPE)[0]), model.predict(scene(9, SHAPE)[0]))
+
+
 def test_strokes_give_no_estimate_but_say_what_is_confused(model):
     assert model.model_.estimate is None
     assert "IoU " not in model.summary().replace("No estimate of IoU ", "")
@@ -182,6 +193,15 @@ def test_places_count_dabs_and_length_but_not_width(width):
     counts[10 : 10 + width, 10 : 10 + width, 0] = counts[25 : 25 + width, 20:170, 1] = 1
     line = 150 / (3 * np.sqrt(2 * np.pi))
     np.testing.assert_allclose(count_places(counts).sum(axis=(0, 1)), [1, line], rtol=0.17)
+
+
+def test_a_thin_line_counts_little_beside_dabs_but_in_full_among_its_like():
+    cover = np.zeros((40, 60, 2), np.float32)
+    cover[5:8, 5:8, 0], cover[20, 10:16, 0], cover[30, 10:50, 1] = 1, 0.4, 0.4
+    places = count_places(cover)
+    kept = discount_thin(places.reshape(-1, 2), measure_widths(cover).reshape(-1, 2)).reshape(cover.shape)
+    assert kept[20].sum() < 0.05 * places[20].sum()
+    np.testing.assert_allclose(kept[[6, 30]].sum(axis=(1, 2)), places[[6, 30]].sum(axis=(1, 2)), rtol=0.05)
 
 
 def test_kernel_ridge_with_every_row_as_a_landmark_is_the_exact_regression():

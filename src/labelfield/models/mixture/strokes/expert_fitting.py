@@ -11,7 +11,7 @@ from labelfield.models.mixture.strokes.experts import KernelExpert, LinearExpert
 from labelfield.models.mixture.strokes.views import FILTER_VIEWS, TOKEN_VIEWS, Rows, side_by_side
 from labelfield.runtime.tasks import map_tasks
 
-_LANDMARKS = 256
+_LANDMARKS, _LANDMARKS_A_CLASS = 256, 12
 _RIDGE = 0.3
 _SHRINKAGE = 0.06
 _SHARE_OF_PAINTED_MEAN = 0.2
@@ -45,7 +45,7 @@ def fit_kernel_ridge(view: str, painted: Examples, anywhere: Rows, width: float)
     """
     rows, targets = painted.rows[view], painted.balanced * painted.places.sum(axis=0).mean()
     weights = targets.sum(axis=1, keepdims=True)
-    landmarks, widths = rows[_landmarks(weights[:, 0])], np.float32(width) * _spreads(view, anywhere)
+    landmarks, widths = rows[_landmarks(targets)], np.float32(width) * _spreads(view, anywhere)
     kernel = gaussian_kernel(rows, landmarks, widths).astype(np.float64)
     prior = gaussian_kernel(landmarks, landmarks, widths) + 1e-3 * np.eye(len(landmarks))
     coefficients = np.linalg.solve(
@@ -81,9 +81,10 @@ def fit_network(painted: Examples, rng: np.random.Generator) -> MlpExpert:
 
 
 def _landmarks(weights: np.ndarray) -> np.ndarray:
-    """Some indices, at even steps of the cumulative weight."""
-    total = np.cumsum(weights, dtype=np.float64)
-    return np.unique(total.searchsorted((np.arange(_LANDMARKS) + 0.5) / _LANDMARKS * total[-1]))
+    """Some rows of the `weights` (n, K), at even steps of their cumulative sum."""
+    count = max(_LANDMARKS, _LANDMARKS_A_CLASS * weights.shape[1])
+    total = np.cumsum(weights.sum(axis=1), dtype=np.float64)
+    return np.unique(total.searchsorted((np.arange(count) + 0.5) / count * total[-1]))
 
 
 def _spreads(view: str, anywhere: Rows) -> np.ndarray:

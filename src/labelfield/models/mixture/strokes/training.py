@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from labelfield.annotations.dataset import Dataset, Sample, spread
+from labelfield.errors import InputError
 from labelfield.features.scaling import Scaling
 from labelfield.images.tiles import cut_tiles
 from labelfield.models.mixture.decoder.base import SuperpixelDecoder
@@ -40,7 +41,7 @@ def fit_from_strokes(
     side, margin = tiling(size)
     statistics = count_labels_by_tile(dataset, side, margin)
     budget = _SCENE_SUPERPIXELS if settings.folds > 1 else _QUICK_SCENE_SUPERPIXELS
-    scenes = _choose_scenes(dataset, statistics, side, margin, budget * size**2)
+    scenes = list(filter(_is_usable, _choose_scenes(dataset, statistics, side, margin, budget * size**2)))
 
     wide = tokens and replace(tokens, pitch=2 * tokens.pitch, widths=tokens.widths[-1:])
     colours, (tokens, wide) = fit_components(scenes, scaling, [tokens, wide])
@@ -71,7 +72,8 @@ def _choose_scenes(
     dataset: Dataset, statistics: LabelStatistics, side: int, margin: int, area: float
 ) -> list[Patch]:
     """Patches of about this `area` in all: first painted ones that hold every class, and then any others."""
-    samples = [*dataset.samples, *(Sample(image.name, image) for image in dataset.unlabelled)]
+    dtype = dataset.samples[0].image.dtype
+    samples = [*dataset.samples, *(Sample(one.name, one) for one in dataset.unlabelled if one.dtype == dtype)]
     patches = [
         Patch(sample, tile) for sample in samples for tile in cut_tiles(sample.image.grid, side, margin)
     ]
@@ -81,6 +83,14 @@ def _choose_scenes(
     chosen = spread(statistics.covering(-(-count // 2)), max(count, _LEAST_COVERING))
     others = [patch for patch in patches if patch not in chosen]
     return chosen + (spread(others, count - len(chosen)) if len(chosen) < count else [])
+
+
+def _is_usable(patch: Patch) -> bool:
+    """A damaged image that has no labels is no reason to stop."""
+    try:
+        return patch.sample.mask is not None or patch.read_pixels().size > 0
+    except InputError:
+        return False
 
 
 def _area(patch: Patch) -> int:
