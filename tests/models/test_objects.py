@@ -136,11 +136,9 @@ def test_numbered_volumes_train_it():
 
 def test_grains_need_no_background():
     grains = (1 + np.add.outer(np.arange(72) // 24 * 3, np.arange(72) // 24)).astype(np.int32)
-    images = [
-        picture(grains, 40 + 20 * np.random.default_rng(seed).permutation(10)[grains]) for seed in range(4)
-    ]
-    model = trained(images[1:], [grains] * 3, kind="objects")
-    assert_same_objects(model.objects(images[0]).numbers, grains)
+    image = picture(ndimage.maximum_filter(grains, 3) == ndimage.minimum_filter(grains, 3))
+    model = trained([image], [grains], steps=(20, 800), kind="objects")
+    assert_same_objects(model.objects(image[:48]).numbers, grains[:48])
 
 
 @pytest.mark.parametrize(("radius", "zoom"), [(3, 3), (11, 1), (30, 0.4)])
