@@ -11,8 +11,8 @@ from labelfield.errors import InputError
 if TYPE_CHECKING:
     import numpy as np
 
-# Model-labelled strokes on the left photograph, as lines through (x, y) points. Some are corrections, painted
-# where the model was wrong on that photograph.
+# Model-labelled strokes on the left photograph, as lines through (x, y) points. Some correct mistakes that
+# showed in either photograph, so the result is an illustration and no test of accuracy.
 _STROKES = {
     "workshop": [
         [(20, 30), (250, 40), (480, 30), (720, 40), (720, 250)],
