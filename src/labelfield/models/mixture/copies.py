@@ -17,8 +17,8 @@ from labelfield.models.mixture.unary.samples import TrainingSamples, draft_miou
 
 _COPY_SUPERPIXELS, _ALL_SUPERPIXELS, _ROWS = 4096, 160_000, 25_000
 _MOST_PER_ORIGINAL, _MOST_FIELDS, _NEARLY_ALL = 4, 12, 0.9
-_HARM = 0.025
-"""A change is dropped if it costs this much of the held-out mean IoU, which is above the drafts' noise."""
+_HARM = 0.05
+"""A change is dropped if it costs this much of the held-out mean IoU. Drafts differ by half as much by chance."""
 
 
 def with_copies(data: TrainingSet, changes: tuple[Change, ...], rng: np.random.Generator) -> TrainingSet:

@@ -28,8 +28,9 @@ from labelfield.runtime.tasks import map_tasks
 _MOST_SUPERPIXELS = 400_000
 """The networks learn from patches that have this many in all, which bounds the memory."""
 _WEIGHTS = (0.0, 0.25, 0.5, 0.75)
-_HANDICAP = 0.04
-"""About how much mean IoU a network lacks when it is scored, having seen half of the labels, briefly."""
+_HANDICAP, _HANDICAP_OF_ONE = 0.03, 0.35
+"""A network is scored when it has briefly seen half of the patches. It then lacks about the first of these in
+mean IoU, plus the second over the number of patches."""
 _STEPS_AT_ONCE = 25
 
 
@@ -70,7 +71,8 @@ class NetworkSettings:
         ]
         tables = sum(map_tasks(partial(_confusions, by_half), list(zip(held_out, marginals, strict=True))))
         scores = [Agreement(table).miou for table in np.asarray(tables)]
-        if not (weight := _WEIGHTS[np.argmax(np.add(scores, _HANDICAP * np.array(_WEIGHTS)))]):
+        handicap = _HANDICAP + _HANDICAP_OF_ONE / len(data.costs)
+        if not (weight := _WEIGHTS[np.argmax(np.add(scores, handicap * np.array(_WEIGHTS)))]):
             return base
         self.train(cropper, [images] * 2, self.steps[1], rng)
         by_fold = tuple(replace(decoder, weight=weight) for decoder in by_half)
