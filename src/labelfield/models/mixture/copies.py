@@ -18,7 +18,7 @@ from labelfield.models.mixture.unary.samples import TrainingSamples, draft_miou
 _COPY_SUPERPIXELS, _ALL_SUPERPIXELS, _ROWS = 4096, 160_000, 25_000
 _MOST_PER_ORIGINAL, _MOST_FIELDS, _NEARLY_ALL = 4, 12, 0.9
 _HARM = 0.05
-"""A change is dropped if it costs this much of the held-out mean IoU. Drafts differ by half as much by chance."""
+"""A change is dropped if it costs this much of the held-out mean IoU. Half as much may be chance."""
 
 
 def with_copies(data: TrainingSet, changes: tuple[Change, ...], rng: np.random.Generator) -> TrainingSet:
