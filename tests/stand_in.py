@@ -9,10 +9,10 @@ from scipy.ndimage import gaussian_filter, maximum_filter
 from skimage.measure import label as connected_components
 
 from labelfield.annotations.dataset import Sample
-from labelfield.classes import UNLABELLED, Classes
+from labelfield.classes import UNLABELLED, Classes, Reliability
 from labelfield.errors import InputError
 from labelfield.images.source import ArraySource
-from labelfield.models.labelling import Labeller, Labelling, Reliability
+from labelfield.models.labelling import Labeller, Labelling
 from labelfield.runtime.records import stored_as
 
 

@@ -2,6 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from labelfield.runtime.records import stored_as
 
@@ -41,3 +42,11 @@ class Classes:
 
     def __len__(self) -> int:
         return len(self.names)
+
+
+class Reliability(NamedTuple):
+    """How a model did on held-out labels, for each class. NaN is unknown."""
+
+    area_bias: tuple[float, ...]
+    """The predicted area over the true area."""
+    iou: tuple[float, ...]

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from labelfield.annotations.dataset import Sample
-from labelfield.classes import UNLABELLED, Classes
+from labelfield.classes import UNLABELLED, Classes, Reliability
 from labelfield.errors import InputError, option
 from labelfield.images.tiles import Window
 from labelfield.runtime.compiled import kernel
@@ -73,14 +73,6 @@ class Regions(NamedTuple):
     """For each level, the rows of its regions' labels."""
     tags: list[str]
     """The classes in the image, likeliest first."""
-
-
-class Reliability(NamedTuple):
-    """How a model did on held-out labels, for each class. NaN is unknown."""
-
-    area_bias: tuple[float, ...]
-    """The predicted area over the true area."""
-    iou: tuple[float, ...]
 
 
 @dataclass(frozen=True, kw_only=True)

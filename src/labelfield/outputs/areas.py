@@ -5,10 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from labelfield.classes import UNLABELLED, Classes
+from labelfield.classes import UNLABELLED, Classes, Reliability
 from labelfield.images.source import ImageSource
 from labelfield.images.spacing import Spacing
-from labelfield.models.labelling import Reliability
 from labelfield.outputs.objects import Objects
 from labelfield.outputs.runs import bands_of_rows
 from labelfield.outputs.tables import Cell

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelfield.classes import UNLABELLED
+from labelfield.classes import UNLABELLED, Reliability
 from labelfield.learning.metrics import Agreement, confusion
-from labelfield.models.labelling import Reliability
 from labelfield.models.mixture.decoder.base import FittedDecoder, read_patch
 from labelfield.models.mixture.held_out import HeldOut
 from labelfield.runtime.records import stored_as

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from labelfield.annotations.dataset import Sample
-from labelfield.classes import Classes
+from labelfield.classes import Classes, Reliability
 from labelfield.features.gaps import fill_gaps
 from labelfield.features.scaling import Scaling
 from labelfield.images.resampling import Resampled
@@ -14,7 +14,7 @@ from labelfield.images.source import ImageSource
 from labelfield.images.spacing import Spacing
 from labelfield.images.tiles import Window
 from labelfield.inference.softmax import tempered
-from labelfield.models.labelling import Labeller, Labelling, Reliability, check_score_count
+from labelfield.models.labelling import Labeller, Labelling, check_score_count
 from labelfield.models.mixture.crf.model import Crf, infer
 from labelfield.models.mixture.decoder.base import Decoder, DecoderInput
 from labelfield.models.mixture.estimate import Estimate
