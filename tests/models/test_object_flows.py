@@ -7,6 +7,7 @@ from labelfield.features.augmentation import ALL_CHANGES
 from labelfield.learning.unet.network import UNet
 from labelfield.models.mixture.decoder.crops import Cropper, TrainingImage
 from labelfield.models.mixture.decoder.network import PixelNetwork
+from labelfield.models.objects.closer_look import CloserLook, Look
 from labelfield.models.objects.crops import ObjectCrops, ObjectImage, Target, object_gradients
 from labelfield.models.objects.crowding import Scene, crowded
 from labelfield.models.objects.flows import flows_of
@@ -63,6 +64,18 @@ def test_foreground_without_flows_is_no_object():
     truth = odd_shapes()
     assert not Grouping()(np.zeros((*truth.shape, 2)), truth > 0).any()
     assert not Grouping()(flows_of(truth), truth < 0).any()
+
+
+def test_a_closer_look_adds_objects_and_replaces_only_doubtful_ones():
+    def look(objects, lengths):
+        flows = np.dstack([np.take(lengths, objects), np.zeros(len(objects))])
+        return Look(np.full((1, len(objects), 1), lengths[1]), flows, np.array([objects]))
+
+    first = look([1, 1, 1, 1, 2, 2, 2, 2, 0, 0, 0, 0], [0, 0.8, 0.6])
+    closer = look([1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6], [0, 0.85, 0.85, 0.85, 0.85, 0.6, 0.52])
+    probabilities, objects = CloserLook(1).joined(first, closer)
+    assert objects.tolist() == [[1, 1, 1, 1, 5, 5, 6, 6, 7, 7, 0, 0]]
+    assert probabilities.ravel().tolist() == [0.8] * 4 + [0.85] * 6 + [0.8] * 2
 
 
 def test_a_crops_flows_turn_with_its_pixels():

@@ -134,6 +134,14 @@ def test_numbered_volumes_train_it():
     assert trained(picture(mask), mask, steps=(1, 1), axes="ZYX", kind="objects").model_.finds_objects
 
 
+def test_large_objects_teach_it_to_find_lone_small_ones_too():
+    masks = [balls(seed, (260, 260), 26) for seed in range(2)]
+    model, pairs = trained([picture(mask) for mask in masks], masks), balls(5, (120, 120), 10)
+    truth = np.where(pairs % 2, 0, pairs // 2)
+    assert_same_objects(model.objects(picture(truth)).numbers, truth)
+    assert not model.label(picture(0 * truth)).objects.any()
+
+
 def test_grains_need_no_background():
     grains = (1 + np.add.outer(np.arange(72) // 24 * 3, np.arange(72) // 24)).astype(np.int32)
     image = picture(ndimage.maximum_filter(grains, 3) == ndimage.minimum_filter(grains, 3))

@@ -1,6 +1,6 @@
 """The decoder that gives objects as well as classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from labelfield.inference.softmax import softmax
 from labelfield.models.labelling import Labelling
 from labelfield.models.mixture.decoder.base import DecoderInput
 from labelfield.models.mixture.decoder.network import PixelNetwork
+from labelfield.models.objects.closer_look import CloserLook, Look
 from labelfield.models.objects.grouping import Grouping
 from labelfield.regions.pooling import pool
 from labelfield.runtime.records import stored_as
@@ -26,6 +27,7 @@ class ObjectDecoder:
     min_sizes: tuple[int, ...]
     """For each class, the fewest pixels that make an object."""
     grouping: Grouping
+    closer_look: CloserLook | None = None
     foreground_weight: float = 0
     """That of the CRF's log marginals, added to the network's scores, in finding the objects' pixels."""
     class_weight: float = 0.5
@@ -41,15 +43,19 @@ class ObjectDecoder:
         return round(48 / self.network.zoom)
 
     def apply(self, given: DecoderInput, probabilities: bool) -> Labelling:
-        assert given.maps is not None
-        outputs = self.network(given.maps.pixels, given.maps.tokens)
-        found = softmax(
-            outputs[..., :-2] + self._log_prior(given.marginals).take(given.superpixels.numbers, axis=0)
-        )
-        foreground = found @ self.countable.astype(np.float32) > 0.5
-        objects = self.grouping(outputs[..., -2:], foreground, self.network.zoom)
+        first = self._look(given, self.network.zoom)
+        found, objects = first.probabilities, first.objects
+        if self.closer_look is not None:
+            found, objects = self.closer_look.joined(first, self._look(given, self.closer_look.zoom))
         labels = self._labels(found, objects)
         return Labelling(labels, _agreeing(found, labels) if probabilities else None, objects)
+
+    def _look(self, given: DecoderInput, zoom: float) -> Look:
+        assert given.maps is not None
+        outputs = replace(self.network, zoom=zoom)(given.maps.pixels, given.maps.tokens)
+        scores, flows = outputs[..., :-2], outputs[..., -2:]
+        found = softmax(scores + self._log_prior(given.marginals).take(given.superpixels.numbers, axis=0))
+        return Look(found, flows, self.grouping(flows, found @ self.countable.astype(np.float32) > 0.5, zoom))
 
     def _log_prior(self, marginals: np.ndarray) -> np.ndarray:
         """(N, L): what the superpixels' marginals add to the network's scores."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import cv2
@@ -22,6 +22,7 @@ from labelfield.models.mixture.held_out import HeldOut
 from labelfield.models.mixture.statistics import Patch
 from labelfield.models.mixture.training_set import PatchJob, PatchReader, TrainingSet
 from labelfield.models.objects.census import Census, outline_lengths, read_objects
+from labelfield.models.objects.closer_look import CloserLook
 from labelfield.models.objects.crops import ObjectCrops, ObjectImage, object_gradients
 from labelfield.models.objects.crowding import Scene, crowded
 from labelfield.models.objects.decoder import ObjectDecoder
@@ -81,11 +82,16 @@ class ObjectSettings:
             by_fold.append(
                 _trained(decoder, [crops(own)] * _BATCH, half_steps, "Learning from half the objects", rng)
             )
-        start = by_fold[0] if by_fold else decoder
-        return FittedDecoder(
-            _trained(start, [crops(images)] * (_BATCH - 1) + [crops(crowds)], steps, "Learning objects", rng),
-            tuple(by_fold),
-        )
+        batch = [crops(images)] * (_BATCH - 1) + [crops(crowds)]
+        decoder = _trained(by_fold[0] if by_fold else decoder, batch, steps, "Learning objects", rng)
+        return FittedDecoder(_looking_closer(decoder) if zoom < 1 else decoder, tuple(by_fold))
+
+
+def _looking_closer(decoder: ObjectDecoder) -> ObjectDecoder:
+    """A decoder that shrinks its images, made to find objects down to half as wide."""
+    closer = min(2 * decoder.network.zoom, 1)
+    sizes = tuple(math.ceil(size * (decoder.network.zoom / closer) ** 2) for size in decoder.min_sizes)
+    return replace(decoder, closer_look=CloserLook(closer), min_sizes=sizes)
 
 
 def _trained(
