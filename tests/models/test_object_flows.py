@@ -72,7 +72,7 @@ def test_a_closer_look_adds_objects_and_replaces_only_doubtful_ones():
         return Look(np.full((1, len(objects), 1), lengths[1]), flows, np.array([objects]))
 
     first = look([1, 1, 1, 1, 2, 2, 2, 2, 0, 0, 0, 0], [0, 0.8, 0.6])
-    closer = look([1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6], [0, 0.85, 0.85, 0.85, 0.85, 0.6, 0.52])
+    closer = look([1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 0, 0], [0, 0.85, 0.85, 0.85, 0.85, 0.6])
     probabilities, objects = CloserLook(1).joined(first, closer)
     assert objects.tolist() == [[1, 1, 1, 1, 5, 5, 6, 6, 7, 7, 0, 0]]
     assert probabilities.ravel().tolist() == [0.8] * 4 + [0.85] * 6 + [0.8] * 2

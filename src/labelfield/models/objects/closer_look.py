@@ -32,7 +32,6 @@ class CloserLook:
     """From close by, the texture of a large object looks like small ones. So the first look is favoured."""
 
     zoom: float
-    least_flow: float = 0.55
     lead: float = 0.1
     """How much longer the flows of some objects must be, for them to replace one of the first look."""
     most_hidden: float = 0.3
@@ -40,14 +39,12 @@ class CloserLook:
 
     def joined(self, first: Look, closer: Look) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities and the objects, each from the look that is surer of them."""
-        sureness = closer.sureness()
-        is_sure = sureness > self.least_flow
         # Rivals that cover less than half of an object count for less.
-        cover = np.maximum(first.means(is_sure[closer.objects]), 0.5)
-        rivals = first.means((sureness * is_sure)[closer.objects]) / cover
+        cover = np.maximum(first.means(closer.objects > 0), 0.5)
+        rivals = first.means(closer.sureness()[closer.objects]) / cover
         kept = first.objects * (first.sureness() + self.lead >= rivals)[first.objects]
-        is_sure &= closer.means(kept > 0) < self.most_hidden
-        added = is_sure[closer.objects] & (kept == 0)
+        is_free = closer.means(kept > 0) < self.most_hidden
+        added = is_free[closer.objects] & (closer.objects > 0) & (kept == 0)
         return (
             np.where(added[..., None], closer.probabilities, first.probabilities),
             np.where(added, closer.objects + first.objects.max(), kept),
