@@ -93,7 +93,7 @@ def test_interpolation_is_that_of_the_whole_axis(wanted, step, phase):
 @pytest.mark.parametrize("indices", [[3, 4, 5], [0, 1, 12, 13, 22, 23], list(range(24))])
 def test_neighbouring_slices_never_straddle_folds(indices):
     volume, mask = blobs(0)
-    planes = sections(as_dataset(volume, only(mask, indices), axes="ZYX"), 4)
+    planes = sections(as_dataset(volume, only(mask, indices), axes="ZYX"), 0, 4)
     folds = assign_folds(count_labels_by_tile(planes, 1024), 4)
     maps = {plane.index: folds.of(at, mask.shape[1:]) for at, plane in enumerate(planes.samples)}
     assert all(np.array_equal(maps[z], maps[z + 1]) for z in maps if z + 1 in maps)

@@ -1,7 +1,7 @@
 """The labelled parts of the training volumes, as models that did not learn from them see them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -70,8 +70,13 @@ def some_of(
     pieces: list[Piece], costs: Sequence[float], budget: float, rng: np.random.Generator
 ) -> list[Piece]:
     """Pieces that hold every class, and whose `costs` come to about `budget`."""
-    counts = np.array([np.bincount(piece.mask.ravel(), minlength=256)[:UNLABELLED] for piece in pieces])
+    counts = count_classes(piece.mask for piece in pieces)
     return [pieces[at] for at in cover_classes(counts, np.array(costs), budget, rng)]
+
+
+def count_classes(masks: Iterable[np.ndarray]) -> np.ndarray:
+    """(masks, 255): the pixels of each class."""
+    return np.array([np.bincount(mask.ravel(), minlength=256)[:UNLABELLED] for mask in masks])
 
 
 def _score_held_out(

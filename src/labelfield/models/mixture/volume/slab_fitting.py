@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 
 from labelfield.classes import UNLABELLED
-from labelfield.features.augmentation import Change
 from labelfield.features.resizing import resize
 from labelfield.learning.metrics import Agreement, confusion
 from labelfield.learning.sampling import cover_classes
@@ -24,7 +23,7 @@ from labelfield.models.mixture.volume.geometry import are_cubes
 from labelfield.models.mixture.volume.interpolation import widened
 from labelfield.models.mixture.volume.keys import Slices
 from labelfield.models.mixture.volume.labeller import key_scores
-from labelfield.models.mixture.volume.pieces import Piece, some_of
+from labelfield.models.mixture.volume.pieces import Piece, count_classes, some_of
 from labelfield.models.mixture.volume.slabs import Block, SlabDecoder, packed
 from labelfield.runtime.tasks import map_tasks
 
@@ -49,7 +48,8 @@ class _SlabCropper(Cropper):
             order[:] = self.planes // 2
         elif "turn" in self.changes and rng.random() < 0.5:
             order = order[::-1]
-        return example._replace(pixels=_reordered(example.pixels, order))
+        by_plane = example.pixels.reshape(self.side, self.side, self.planes, -1)
+        return example._replace(pixels=by_plane.take(order, axis=2).reshape(example.pixels.shape))
 
 
 def fit_slab_decoder(
@@ -69,13 +69,13 @@ def fit_slab_decoder(
     network = PixelNetwork(members, zoom, *(np.tile(values, planes) for values in data.reader.tone))
     decoder = SlabDecoder(model.decoder, network, 0, reaches, min(pitch / 3, 3 / zoom), all_axes=True)
 
-    images, folds, changes = _training_images(fitted, pieces, decoder, rng)
+    images, folds = _training_images(pieces, decoder, rng)
     side = min(
         Cropper.side,
         network.members[0].stride
         * math.ceil(np.median([max(one.mask.shape) for one in images]) / network.members[0].stride),
     )
-    cropper = _SlabCropper(network, changes, side, planes=planes)
+    cropper = _SlabCropper(network, data.changes, side, planes=planes)
     settings = replace(settings, batch=round(settings.batch * (Cropper.side / side) ** 2))
     settings.train(cropper, split_in_halves(images, folds, count), settings.steps[0], rng)
 
@@ -93,49 +93,35 @@ def fit_slab_decoder(
 
 
 def _training_images(
-    fitted: Fitted, pieces: list[Piece], decoder: SlabDecoder, rng: np.random.Generator
-) -> tuple[Sequence[TrainingImage], Sequence[np.ndarray], tuple[Change, ...]]:
-    """The slabs of the labelled planes, their maps of folds, and the changes that their crops may show."""
-    changes, axes = (
-        fitted.data.changes,
-        [decoder.axes(one.slices.distance, len(one.labelled)) for one in pieces],
-    )
-    # A mirror flips one axis of the volume, which is not the same axis of every plane.
-    mirrors = "mirror" in changes and "turn" not in changes and any(len(own) > 1 for own in axes)
-    pixels = sum(len(own) * piece.mask.size for own, piece in zip(axes, pieces, strict=True))
-    share = _MOST_TAUGHT_PIXELS / (pixels * decoder.network.zoom**2)
+    pieces: list[Piece], decoder: SlabDecoder, rng: np.random.Generator
+) -> tuple[Sequence[TrainingImage], Sequence[np.ndarray]]:
+    """The slabs of a bounded number of the labelled planes, and then each one's map of folds."""
+    pixels = sum(len(decoder.axes(one.slices.distance, len(one.labelled))) * one.mask.size for one in pieces)
+    task = partial(_slabs, decoder, _MOST_TAUGHT_PIXELS / (pixels * decoder.network.zoom**2))
     jobs = list(zip(pieces, rng.spawn(len(pieces)), strict=True))
-    found = map_tasks(
-        partial(_slabs, decoder, share, mirrors), jobs, "Reading for the decoder", portable=True
-    )
-    images, folds = zip(*chain.from_iterable(found), strict=True)
-    return images, folds, tuple(change for change in changes if not (mirrors and change == "mirror"))
+    images, folds = zip(*chain.from_iterable(map_tasks(task, jobs, "Reading for the decoder")), strict=True)
+    return images, folds
 
 
 def _slabs(
-    decoder: SlabDecoder, share: float, mirrors: bool, job: tuple[Piece, np.random.Generator]
+    decoder: SlabDecoder, share: float, job: tuple[Piece, np.random.Generator]
 ) -> list[tuple[TrainingImage, np.ndarray]]:
-    """About a `share` of a piece's planes, at the network's scale. If it `mirrors`, half are mirrored."""
+    """About a `share` of a piece's planes, at the network's scale, with their maps of folds."""
     (slices, labelled, mask, folds), rng = job
     block, network, found = _read_block(slices, labelled, decoder), decoder.network, []
     for axis in decoder.axes(slices.distance, len(labelled)):
         offsets = decoder.offsets(slices.distance if axis == 0 else 1)
         masks, fold_maps = (np.moveaxis(one, axis, 0) for one in np.broadcast_arrays(mask, folds))
-        counts = np.array([np.bincount(plane.ravel(), minlength=256)[:UNLABELLED] for plane in masks])
+        counts = count_classes(masks)
         usable = np.flatnonzero(counts.any(axis=1))
         for at in usable[cover_classes(counts[usable], np.ones(len(usable)), share * len(usable), rng)]:
-            pixels, tokens = block.slab(axis, at + labelled.start * (axis == 0), offsets)
-            maps = [at_zoom(pixels, network.zoom), tokens, masks[at], fold_maps[at]]
-            if mirrors and rng.random() < 0.5:
-                if axis == 2:
-                    maps[0] = _reordered(maps[0], np.arange(len(offsets))[::-1])
-                else:
-                    maps = [np.ascontiguousarray(values[:, ::-1]) for values in maps]
-            pixels, tokens, *labels = maps
+            pixels, tokens = block.slab(axis, labelled[at] if axis == 0 else at, offsets)
+            pixels = at_zoom(pixels, network.zoom)
             own_mask, own_folds = (
-                cv2.resize(values, pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-                for values in labels
+                cv2.resize(values[at], pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+                for values in (masks, fold_maps)
             )
+            # Finer tokens than the network reads would only fill memory.
             cells = [math.ceil(side / 2 ** network.members[0].context_level) for side in own_mask.shape]
             tokens = resize(tokens, tuple(map(min, cells, tokens.shape[:2])))
             found.append((TrainingImage(pixels, [tokens], own_mask), own_folds))
@@ -181,8 +167,3 @@ def _confusions(fitted: Fitted, decoder: SlabDecoder, piece: Piece) -> np.ndarra
             for table, weight in zip(row, _WEIGHTS, strict=True):
                 table += confusion(mask[own], ((1 - weight) * base + weight * scores).argmax(axis=1), count)
     return tables
-
-
-def _reordered(slab: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """A slab (H, W, planes x bands) with its planes in another order."""
-    return slab.reshape(*slab.shape[:2], len(order), -1).take(order, axis=2).reshape(slab.shape)

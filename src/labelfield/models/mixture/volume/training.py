@@ -8,7 +8,7 @@ import numpy as np
 from labelfield.annotations.dataset import Dataset, spread
 from labelfield.models.mixture.crf.model import infer
 from labelfield.models.mixture.decoder.network_fitting import NetworkSettings
-from labelfield.models.mixture.features.grid import GridExtractor
+from labelfield.models.mixture.features.grid import GridExtractor, GridSettings
 from labelfield.models.mixture.model import MixtureModel
 from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.statistics import Patch
@@ -18,6 +18,7 @@ from labelfield.models.mixture.volume.keys import Depth
 from labelfield.models.mixture.volume.pieces import Piece, labelled_pieces, some_of
 from labelfield.models.mixture.volume.sections import located, main_axis, sections
 from labelfield.models.mixture.volume.slab_fitting import fit_slab_decoder
+from labelfield.models.mixture.volume.slabs import LEAST_DEPTH
 from labelfield.models.mixture.volume.units import in_common_units
 from labelfield.models.rescaling import at_one_scale
 from labelfield.regions.pooling import count_labels
@@ -35,11 +36,18 @@ def fit_volumes(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
     volumes, spacing = at_one_scale(converted)
     network = settings.decoder if isinstance(settings.decoder, NetworkSettings) else None
     planar = replace(settings, decoder=network.base) if network else settings
-    fitted = fit_images(sections(volumes, settings.folds), planar, rng)
+    # Objects are found in each z-slice, and joined from one to the next by their overlap.
+    has_depth = isinstance(settings.extractor, GridSettings) and dataset.kind != "objects"
+    axis = main_axis(volumes) if has_depth else 0
+    if all(volume.labelled is None and min(volume.image.grid) >= LEAST_DEPTH for volume in volumes.samples):
+        # Whole volumes have labels enough, and are often of anatomy, which has a top and a front.
+        planar = replace(
+            planar, changes=tuple(one for one in planar.changes if one not in ("mirror", "turn"))
+        )
+    fitted = fit_images(sections(volumes, axis, settings.folds), planar, rng)
     model = fitted.model
-    # Objects are found in each slice, and joined from one to the next by their overlap.
-    if isinstance(model.extractor, GridExtractor) and dataset.kind != "objects":
-        model = _with_depth(fitted, model.extractor, main_axis(volumes), network, rng)
+    if has_depth:
+        model = _with_depth(fitted, axis, network, rng)
     if model.strokes and converted is not dataset:
         # Strokes know their planes by the pixels as they are stored.
         stored = dict(zip(map(id, volumes.samples), at_one_scale(dataset)[0].samples, strict=True))
@@ -53,12 +61,13 @@ def fit_volumes(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
 
 def _with_depth(
     fitted: Fitted,
-    extractor: GridExtractor,
     axis: int,
     network: NetworkSettings | None,
     rng: np.random.Generator,
 ) -> MixtureModel:
     model, statistics = fitted.model, fitted.data.statistics
+    extractor = model.extractor
+    assert isinstance(extractor, GridExtractor)
     strength = 0 if model.crf is None else _USUAL_STRENGTH
     depth = Depth(axis, extractor.size / 2, strength, _USUAL_REACH * extractor.size)
     if model.strokes:
