@@ -33,6 +33,9 @@ from labelfield.runtime.tasks import map_tasks
 if TYPE_CHECKING:
     from labelfield.models.mixture.model import MixtureModel
 
+_STAND_INS = 3
+"""A slice that holds no measurement takes the pixels of one that is at most this many slices away."""
+
 
 @stored_as("depth")
 @dataclass(frozen=True)
@@ -108,13 +111,22 @@ class Slices:
                     np.moveaxis(paint, axis, 0)[index - window.start[axis]] = mask
         return None if paint is None else np.moveaxis(paint, self.depth.axis, 0)
 
+    def read(self, index: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """A slice's pixels with its gaps filled, and those gaps. One that is all gap takes a neighbour's."""
+        for at in sorted(
+            widened(range(index, index + 1), _STAND_INS, self.indices), key=lambda at: abs(at - index)
+        ):
+            plane = self.sample.image.plane(at, self.depth.axis)
+            pixels = plane.read(self.face)
+            if (missing := plane.missing(pixels, self.face)) is None or not missing.all():
+                break
+        return fill_gaps(pixels, missing), missing
+
     def look(self, index: int) -> KeySlice:
         """One slice, inferred alone."""
-        model, plane = self.model, self.sample.plane(index, self.depth.axis)
-        pixels, scores = plane.image.read(self.face), [one.read(self.face) for one in plane.external_scores]
-        missing, step = plane.image.missing(pixels, self.face), self.depth.step(self.distance)
-        filled = fill_gaps(pixels, missing) if model.fills_gaps else pixels
-        graph = model.extractor.apply(filled, self.scaling, cache=self.cache)
+        model, step, (pixels, missing) = self.model, self.depth.step(self.distance), self.read(index)
+        scores = [one.plane(index, self.depth.axis).read(self.face) for one in self.sample.external_scores]
+        graph = model.extractor.apply(pixels, self.scaling, cache=self.cache)
         field, superpixels = self.unary(graph, scores), graph.superpixels
         log_prior = np.zeros(field.log_scores.shape[2:], np.float32)
         if (paint := self.paint(widened(range(index, index + 1), step - 1, self.indices))) is not None:

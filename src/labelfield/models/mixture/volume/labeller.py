@@ -1,6 +1,7 @@
 """A mixture bound to a volume."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import starmap
 from typing import TYPE_CHECKING, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from labelfield.annotations.dataset import Sample
 from labelfield.features.scaling import Scaling
+from labelfield.images.source import DerivedSource, ImageSource
 from labelfield.images.tiles import Window
 from labelfield.inference.softmax import softmax
 from labelfield.models.labelling import Labeller, Labelling
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 _MOST_VALUES = 3 * 2**24
 """The scores that the core of a tile may hold."""
 _WIDEST_TILE, _WIDEST_CUBIC_TILE, _DEPTH_MARGIN = 768, 512, 8
+_HELD = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,8 +68,16 @@ class VolumeLabeller(Labeller):
         model, image, axis = self.model, self.sample.image, self.depth.axis
         window, decoder = window or image.bounds, model.decoder
         wanted, face = range(window.start[axis], window.stop[axis]), window.face(axis)
+        sample = self.sample
+        if axis != 0:
+            # Files keep z-slices together, so each plane across another axis would decode them all.
+            near = widened(wanted, 2 * self.depth.step(self.distance) + _HELD, range(image.grid[axis]))
+            held = partial(_Held, window=face.through(axis, near.start, near.stop))
+            sample = replace(
+                sample, image=held(image), external_scores=tuple(map(held, sample.external_scores))
+            )
         slices = Slices(
-            model, self.depth, self.sample, face, self.distance, self.scaling, model.unary.apply, self.cache
+            model, self.depth, sample, face, self.distance, self.scaling, model.unary.apply, self.cache
         )
         if isinstance(decoder, SlabDecoder):
             read = widened(wanted, decoder.stride(self.distance) - 1, slices.indices)
@@ -114,3 +125,18 @@ def key_scores(
 
     add_interpolated(scores, wanted, starmap(decoded, slices.linked(tokens_for or wanted)))
     return scores, tokens, float(np.mean(novelties)) if novelties else None
+
+
+class _Held(DerivedSource):
+    """A source with one window of it kept in memory."""
+
+    def __init__(self, base: ImageSource, window: Window) -> None:
+        super().__init__(base)
+        self._window, self._pixels = window, base.read(window)
+        if (valid := base.valid) is not None:
+            self.valid = _Held(valid, window)
+
+    def read(self, window: Window | None = None) -> np.ndarray:
+        if window is None or window.overlap(self._window) != window:
+            return self.base.read(window)
+        return np.ascontiguousarray(self._pixels[window.within(self._window).slices])

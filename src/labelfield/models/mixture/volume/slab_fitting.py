@@ -31,6 +31,10 @@ _OFFSETS, _FARTHEST = (1, 3, 6), 16
 """A slab's planes lie so many slices from its middle, but no more of the network's pixels than this."""
 _MOST_TAUGHT_PIXELS, _MOST_VALIDATED_VOXELS = 5_000_000, 40_000_000
 _VALIDATED_DEPTH = 48
+_COARSE_PITCH = 13
+"""With tokens this far apart, the network reads a smaller image, which has a token to every 8 pixels."""
+_LONGER = 2
+"""A network that is taught the planes of three axes takes this many times the steps."""
 _WEIGHTS = (0.0, 0.25, 0.5, 0.75, 0.9)
 _HANDICAP = 0.02
 """About how much mean IoU a network lacks when it is scored, having seen half of the labels, briefly."""
@@ -40,6 +44,7 @@ _ALONE = 0.15
 
 @dataclass(frozen=True)
 class _SlabCropper(Cropper):
+    token_dropout: float = 0.5
     planes: int = 1
 
     def example(self, image: TrainingImage, centre: np.ndarray, rng: np.random.Generator) -> Example:
@@ -55,41 +60,48 @@ class _SlabCropper(Cropper):
 def fit_slab_decoder(
     fitted: Fitted, pieces: list[Piece], settings: NetworkSettings, pitch: float, rng: np.random.Generator
 ) -> tuple[SlabDecoder | None, np.ndarray]:
-    """The decoder, unless it does not help, and the confusion matrix of the held-out labels."""
-    model, data, count = fitted.model, fitted.data, len(fitted.model.classes)
-    zoom = 1 if pitch < 13 else 8 / pitch
-    context_level = int(np.clip(round(math.log2(pitch * zoom)), 2, 3))
-    distance = float(np.median([piece.slices.distance for piece in pieces]))
-    unit = max(round(1 / (zoom * distance)), 1) * distance
-    reaches = tuple(unit * offset for offset in _OFFSETS[: 3 if model.bands == 1 else 1])
-    reaches = tuple(reach for reach in reaches if reach * zoom <= _FARTHEST)
-    planes = 2 * len(reaches) + 1
-    sizes = planes * model.bands, model.extractor.prescaled, count
-    members = tuple(UNet.random(*sizes, settings.widths, rng, context_level) for _ in range(2))
-    network = PixelNetwork(members, zoom, *(np.tile(values, planes) for values in data.reader.tone))
-    decoder = SlabDecoder(model.decoder, network, 0, reaches, min(pitch / 3, 3 / zoom), all_axes=True)
+    """The decoder, unless it does not help, and the confusion matrix of the held-out labels.
 
+    Each of two networks learns from half of the folds, is scored on the other half, and then learns from all.
+    """
+    decoder = _untrained(fitted, pieces, settings, pitch, rng)
     images, folds = _training_images(pieces, decoder, rng)
-    side = min(
-        Cropper.side,
-        network.members[0].stride
-        * math.ceil(np.median([max(one.mask.shape) for one in images]) / network.members[0].stride),
-    )
-    cropper = _SlabCropper(network, data.changes, side, planes=planes)
+    # Planes that are smaller than a crop make smaller crops, and more of them.
+    stride, longest = decoder.network.members[0].stride, np.median([max(one.mask.shape) for one in images])
+    side = min(stride * math.ceil(longest / stride), Cropper.side)
     settings = replace(settings, batch=round(settings.batch * (Cropper.side / side) ** 2))
-    settings.train(cropper, split_in_halves(images, folds, count), settings.steps[0], rng)
+    cropper = _SlabCropper(decoder.network, fitted.data.changes, side, planes=2 * len(decoder.reaches) + 1)
+    halves = split_in_halves(images, folds, len(fitted.model.classes))
+    settings.train(cropper, halves, settings.steps[0], rng)
 
     costs = [len(_validated(piece)) * piece.folds.size for piece in pieces]
     validated = some_of(pieces, costs, _MOST_VALIDATED_VOXELS, rng)
-    tables = np.sum(
-        list(map_tasks(partial(_confusions, fitted, decoder), validated, "Validating in depth")), axis=0
-    )
+    found = map_tasks(partial(_confusions, fitted, decoder), validated, "Validating in depth")
+    tables = np.sum(list(found), axis=0)
     scores = np.array([[Agreement(table).miou for table in row] for row in tables])
     all_axes, best = np.unravel_index(np.argmax(scores + _HANDICAP * np.array(_WEIGHTS)), scores.shape)
     if not best:
         return None, tables[0, 0]
-    settings.train(cropper, [images] * 2, settings.steps[1], rng)
+    has_three = any(len(decoder.axes(one.slices.distance, len(one.labelled))) > 1 for one in pieces)
+    settings.train(cropper, [images] * 2, settings.steps[1] * (_LONGER if has_three else 1), rng)
     return replace(decoder, weight=_WEIGHTS[best], all_axes=bool(all_axes)), tables[all_axes, best]
+
+
+def _untrained(
+    fitted: Fitted, pieces: list[Piece], settings: NetworkSettings, pitch: float, rng: np.random.Generator
+) -> SlabDecoder:
+    model, zoom = fitted.model, 1 if pitch < _COARSE_PITCH else 8 / pitch
+    context_level = int(np.clip(round(math.log2(pitch * zoom)), 2, 3))
+    distance = float(np.median([piece.slices.distance for piece in pieces]))
+    unit = max(round(1 / (zoom * distance)), 1) * distance
+    offsets = _OFFSETS if model.bands == 1 else _OFFSETS[:1]
+    reaches = tuple(unit * offset for offset in offsets if unit * offset * zoom <= _FARTHEST)
+    planes = 2 * len(reaches) + 1
+    sizes = planes * model.bands, model.extractor.prescaled, len(model.classes)
+    members = tuple(UNet.random(*sizes, settings.widths, rng, context_level) for _ in range(2))
+    network = PixelNetwork(members, zoom, *(np.tile(values, planes) for values in fitted.data.reader.tone))
+    plane_distance = min(0.6 * pieces[0].slices.depth.key_distance, 3 / zoom)
+    return SlabDecoder(model.decoder, network, 0, reaches, plane_distance, all_axes=True)
 
 
 def _training_images(
@@ -130,8 +142,7 @@ def _slabs(
 
 def _read_block(slices: Slices, wanted: range, decoder: SlabDecoder) -> Block:
     def tokens(index: int) -> np.ndarray:
-        pixels = slices.sample.image.plane(index, slices.depth.axis).read(slices.face)
-        maps = slices.model.extractor.dense_maps(pixels, slices.scaling, cache=True)
+        maps = slices.model.extractor.dense_maps(slices.read(index)[0], slices.scaling, cache=True)
         assert maps is not None
         return packed(maps.tokens)
 

@@ -35,7 +35,7 @@ class Block(NamedTuple):
     @classmethod
     def read(cls, slices: Slices, wanted: range, spare: int, tokens: dict[int, np.ndarray]) -> "Block":
         held = widened(wanted, spare, slices.indices)
-        pixels = np.moveaxis(slices.sample.image.read(slices.window(held)), slices.depth.axis, 0)
+        pixels = np.stack([slices.read(index)[0] for index in held])
         return cls(slices, wanted, held, pixels, list(tokens), np.stack(list(tokens.values())))
 
     def slab(self, axis: int, index: int, offsets: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
