@@ -18,7 +18,7 @@ from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.statistics import count_labels_by_tile
 from labelfield.models.mixture.volume.geometry import slice_distance
 from labelfield.models.mixture.volume.interpolation import add_interpolated, lattice
-from labelfield.models.mixture.volume.sections import sections
+from labelfield.models.mixture.volume.sections import main_axis, sections
 from labelfield.models.mixture.volume.slabs import SlabDecoder
 from labelfield.models.mixture.volume.training import fit_volumes
 from labelfield.models.mixture.volume.units import in_common_units
@@ -126,12 +126,21 @@ def test_it_learns_from_slices_in_any_plane(axis):
     assert iou(fitted.predict(other, axes="ZYX"), truth) > 0.85
 
 
+def test_whole_volumes_are_cut_so_that_slices_show_the_boundaries():
+    volume, _ = blobs(0)
+    z, y, _ = np.indices(volume.shape)
+    mask = ((z >= 8) * (1 + (y >= 20) * (z < 16))).astype(np.uint8)
+    assert main_axis(as_dataset(volume, mask, axes="ZYX")) == 2
+    assert main_axis(as_dataset(volume, mask, axes="ZYX", spacing="5x1x1um")) == 0
+
+
 def test_strokes_in_crossing_planes_are_honoured():
     volume, mask = blobs(0)
     strokes = np.full_like(mask, 255)
     strokes[5, 10:40:12], strokes[8:20:6, 30] = mask[5, 10:40:12], mask[8:20:6, 30]
     strokes[5, 10, :2] = 1 - mask[5, 10, :2]
-    fitted = Segmenter(features="filters", validate=False).fit(volume, strokes, axes="ZYX")
+    volumes = [volume, blobs(1)[0] * np.float32(40)], [strokes, np.where(strokes == 255, 255, blobs(1)[1])]
+    fitted = Segmenter(features="filters", validate=False).fit(*volumes, axes="ZYX")
     labels = fitted.predict(volume, axes="ZYX")
     assert np.array_equal(labels[strokes != 255], strokes[strokes != 255])
     assert iou(labels, mask) > 0.7
@@ -160,9 +169,13 @@ def test_external_scores_are_used():
 
 
 def test_gaps_stay_unlabelled(segmenter):
-    volume = blobs(1, noise=60)[0].astype(np.float32)
-    volume[7], volume[:, :9] = np.nan, np.nan
-    assert np.array_equal(segmenter.predict(volume, axes="ZYX") == 255, np.isnan(volume))
+    volume, mask = blobs(1, noise=60)
+    volume = volume.astype(np.float32)
+    volume[8], volume[:, :9] = np.nan, np.nan
+    model = replace(segmenter.model_, depth=replace(segmenter.model_.depth, key_distance=4))
+    labels = label_image(model.prepare(sample_of(volume))).labels
+    assert np.array_equal(labels == 255, np.isnan(volume))
+    assert iou(labels[[7, 9], 9:], mask[[7, 9], 9:]) > 0.7
 
 
 def test_objects_run_through_the_slices(segmenter):

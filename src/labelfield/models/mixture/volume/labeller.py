@@ -14,6 +14,7 @@ from labelfield.images.tiles import Window
 from labelfield.inference.softmax import softmax
 from labelfield.models.labelling import Labeller, Labelling
 from labelfield.models.mixture.decoder.base import Decoder
+from labelfield.models.mixture.features.grid import GridExtractor
 from labelfield.models.mixture.strokes.paint import honour
 from labelfield.models.mixture.volume.geometry import slice_distance
 from labelfield.models.mixture.volume.interpolation import add_interpolated, widened
@@ -24,9 +25,10 @@ if TYPE_CHECKING:
     from labelfield.models.mixture.model import MixtureModel
 
 _MOST_VALUES = 3 * 2**24
-"""The scores that the core of a tile may hold."""
+"""The float32 values that the core of a tile may hold: its scores, and its tokens at half the size."""
 _WIDEST_TILE, _WIDEST_CUBIC_TILE, _DEPTH_MARGIN = 768, 512, 8
 _HELD = 8
+"""The slices, beyond its outermost key slices, that a window is likely to read."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,9 +45,20 @@ class VolumeLabeller(Labeller):
 
     @classmethod
     def bind(cls, model: "MixtureModel", depth: Depth, sample: Sample, scaling: Scaling, cache: bool) -> Self:
-        distance, decoder = slice_distance(sample.image, depth.axis), model.decoder
+        distance, decoder, extractor = (
+            slice_distance(sample.image, depth.axis),
+            model.decoder,
+            model.extractor,
+        )
         cuts_slices = isinstance(decoder, SlabDecoder) and len(decoder.axes(distance, LEAST_DEPTH)) > 1
-        voxels = _MOST_VALUES // max(len(model.classes) * (1 + model.score_count), model.bands)
+        values: float = max(len(model.classes) * (1 + model.score_count), model.bands)
+        if (
+            isinstance(decoder, SlabDecoder)
+            and isinstance(extractor, GridExtractor)
+            and (tokens := extractor.tokens)
+        ):
+            values += tokens.width / 2 / (tokens.pitch**2 * depth.step(distance))
+        voxels = int(_MOST_VALUES / values)
         widest = _WIDEST_CUBIC_TILE if cuts_slices else _WIDEST_TILE
         side = min(model.tile_side, widest, int((voxels / (2 * LEAST_DEPTH)) ** 0.5))
         sides, margins = [side] * 2, [min(model.tile_margin, side // 16)] * 2

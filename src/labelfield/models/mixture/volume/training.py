@@ -49,7 +49,7 @@ def fit_volumes(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
     if has_depth:
         model = _with_depth(fitted, axis, network, rng)
     if model.strokes and converted is not dataset:
-        # Strokes know their planes by the pixels as they are stored.
+        # Strokes recognise their planes by the pixels as the files hold them.
         stored = dict(zip(map(id, volumes.samples), at_one_scale(dataset)[0].samples, strict=True))
         patches = (
             Patch(stored[id(section.volume)].plane(section.index, section.axis), tile)
@@ -60,11 +60,9 @@ def fit_volumes(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
 
 
 def _with_depth(
-    fitted: Fitted,
-    axis: int,
-    network: NetworkSettings | None,
-    rng: np.random.Generator,
+    fitted: Fitted, axis: int, network: NetworkSettings | None, rng: np.random.Generator
 ) -> MixtureModel:
+    """The model with its key slices and their edges, and with a network on slabs if that helps."""
     model, statistics = fitted.model, fitted.data.statistics
     extractor = model.extractor
     assert isinstance(extractor, GridExtractor)
