@@ -1,9 +1,10 @@
 """A mixture bound to a volume."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import starmap
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -14,12 +15,11 @@ from labelfield.images.tiles import Window
 from labelfield.inference.softmax import softmax
 from labelfield.models.labelling import Labeller, Labelling
 from labelfield.models.mixture.decoder.base import Decoder
-from labelfield.models.mixture.features.grid import GridExtractor
 from labelfield.models.mixture.strokes.paint import honour
 from labelfield.models.mixture.volume.geometry import slice_distance
 from labelfield.models.mixture.volume.interpolation import add_interpolated, widened
 from labelfield.models.mixture.volume.keys import Depth, KeySlice, Slices, log_probabilities
-from labelfield.models.mixture.volume.slabs import LEAST_DEPTH, Block, SlabDecoder, packed
+from labelfield.models.mixture.volume.slabs import LEAST_DEPTH, Block, SlabDecoder
 
 if TYPE_CHECKING:
     from labelfield.models.mixture.model import MixtureModel
@@ -45,24 +45,17 @@ class VolumeLabeller(Labeller):
 
     @classmethod
     def bind(cls, model: "MixtureModel", depth: Depth, sample: Sample, scaling: Scaling, cache: bool) -> Self:
-        distance, decoder, extractor = (
-            slice_distance(sample.image, depth.axis),
-            model.decoder,
-            model.extractor,
-        )
+        distance, decoder = slice_distance(sample.image, depth.axis), model.decoder
         cuts_slices = isinstance(decoder, SlabDecoder) and len(decoder.axes(distance, LEAST_DEPTH)) > 1
         values: float = max(len(model.classes) * (1 + model.score_count), model.bands)
-        if (
-            isinstance(decoder, SlabDecoder)
-            and isinstance(extractor, GridExtractor)
-            and (tokens := extractor.tokens)
-        ):
-            values += tokens.width / 2 / (tokens.pitch**2 * depth.step(distance))
+        if isinstance(decoder, SlabDecoder):
+            values += model.extractor.prescaled / 2 / (decoder.cell**2 * depth.step(distance))
         voxels = int(_MOST_VALUES / values)
         widest = _WIDEST_CUBIC_TILE if cuts_slices else _WIDEST_TILE
         side = min(model.tile_side, widest, int((voxels / (2 * LEAST_DEPTH)) ** 0.5))
         sides, margins = [side] * 2, [min(model.tile_margin, side // 16)] * 2
-        sides.insert(depth.axis, voxels // side**2)
+        area = math.prod(min(length, side) for length in sample.image.bounds.face(depth.axis).shape)
+        sides.insert(depth.axis, voxels // area)
         margins.insert(depth.axis, _DEPTH_MARGIN * cuts_slices)
         return cls(
             sample=sample,
@@ -92,17 +85,14 @@ class VolumeLabeller(Labeller):
         slices = Slices(
             model, self.depth, sample, face, self.distance, self.scaling, model.unary.apply, self.cache
         )
+        scores, tokens, novelty = key_scores(slices, wanted, decoder)
         if isinstance(decoder, SlabDecoder):
-            read = widened(wanted, decoder.stride(self.distance) - 1, slices.indices)
-            scores, tokens, novelty = key_scores(slices, wanted, decoder.base, tokens_for=read)
             scores *= 1 - decoder.weight
             block = Block.read(slices, wanted, decoder.spare(self.distance), tokens)
             del tokens
             axes = decoder.axes(self.distance, len(wanted))
             for across in axes:
                 decoder.add_scores(scores, block, across, decoder.weight / len(axes))
-        else:
-            scores, _, novelty = key_scores(slices, wanted, decoder)
 
         labels = np.empty(scores.shape[:-1], np.uint8)
         for plane, plane_scores in zip(labels, scores, strict=True):
@@ -119,25 +109,31 @@ class VolumeLabeller(Labeller):
         return self.scaling.rgb(pixels)
 
 
-def key_scores(
-    slices: Slices, wanted: range, decoder: Decoder, tokens_for: range | None = None
-) -> tuple[np.ndarray, dict[int, np.ndarray], float | None]:
-    """The key slices' log probabilities, filled in to (D, H, W, L), their tokens and their mean novelty.
+class KeyScores(NamedTuple):
+    scores: np.ndarray
+    """(D, H, W, L): the key slices' log probabilities, filled in between them."""
+    tokens: dict[int, np.ndarray]
+    """Those of each key slice, if a network is to read them."""
+    novelty: float | None
 
-    Tokens are kept only of the key slices that enclose `tokens_for`, which holds the `wanted` slices.
-    """
+
+def key_scores(slices: Slices, wanted: range, decoder: Decoder) -> KeyScores:
+    """Apply all the stages to the key slices, but for any network on slabs."""
     scores = np.zeros((len(wanted), *slices.face.shape, len(slices.model.classes)), np.float32)
-    tokens, novelties = {}, []
+    tokens, novelties, read = {}, [], wanted
+    if isinstance(decoder, SlabDecoder):
+        read = widened(wanted, decoder.stride(slices.distance) - 1, slices.indices)
 
     def decoded(index: int, key: KeySlice) -> tuple[int, np.ndarray]:
-        if tokens_for and key.given.maps is not None:
-            tokens[index] = packed(key.given.maps.tokens)
         if key.novelty is not None:
             novelties.append(key.novelty)
-        return index, log_probabilities(decoder, key)
+        if not isinstance(decoder, SlabDecoder):
+            return index, log_probabilities(decoder, key)
+        tokens[index] = decoder.packed(key.given.maps)
+        return index, log_probabilities(decoder.base, key)
 
-    add_interpolated(scores, wanted, starmap(decoded, slices.linked(tokens_for or wanted)))
-    return scores, tokens, float(np.mean(novelties)) if novelties else None
+    add_interpolated(scores, wanted, starmap(decoded, slices.linked(read)))
+    return KeyScores(scores, tokens, float(np.mean(novelties)) if novelties else None)
 
 
 class _Held(DerivedSource):

@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 
 from labelfield.classes import UNLABELLED
-from labelfield.features.resizing import resize
 from labelfield.learning.metrics import Agreement, confusion
 from labelfield.learning.sampling import cover_classes
 from labelfield.learning.unet.network import UNet
@@ -24,7 +23,7 @@ from labelfield.models.mixture.volume.interpolation import widened
 from labelfield.models.mixture.volume.keys import Slices
 from labelfield.models.mixture.volume.labeller import key_scores
 from labelfield.models.mixture.volume.pieces import Piece, count_classes, some_of
-from labelfield.models.mixture.volume.slabs import Block, SlabDecoder, packed
+from labelfield.models.mixture.volume.slabs import Block, SlabDecoder
 from labelfield.runtime.tasks import map_tasks
 
 _OFFSETS, _FARTHEST = (1, 3, 6), 16
@@ -133,9 +132,7 @@ def _slabs(
                 cv2.resize(values[at], pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
                 for values in (masks, fold_maps)
             )
-            # Finer tokens than the network reads would only fill memory.
-            cells = [math.ceil(side / 2 ** network.members[0].context_level) for side in own_mask.shape]
-            tokens = resize(tokens, tuple(map(min, cells, tokens.shape[:2])))
+            tokens = decoder.coarsened(tokens, masks.shape[1:])
             found.append((TrainingImage(pixels, [tokens], own_mask), own_folds))
     return found
 
@@ -143,8 +140,7 @@ def _slabs(
 def _read_block(slices: Slices, wanted: range, decoder: SlabDecoder) -> Block:
     def tokens(index: int) -> np.ndarray:
         maps = slices.model.extractor.dense_maps(slices.read(index)[0], slices.scaling, cache=True)
-        assert maps is not None
-        return packed(maps.tokens)
+        return decoder.packed(maps)
 
     keys = slices.keys(wanted)
     found = dict(zip(keys, map_tasks(tokens, keys), strict=True))

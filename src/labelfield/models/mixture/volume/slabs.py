@@ -1,5 +1,6 @@
 """The network decoder in a volume. It reads slabs: planes that have their neighbours as further bands."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from labelfield.features.resizing import resize
 from labelfield.models.labelling import Labelling
 from labelfield.models.mixture.decoder.base import Decoder, DecoderInput
 from labelfield.models.mixture.decoder.network import NetworkDecoder, PixelNetwork
+from labelfield.models.mixture.features.graph import DenseMaps
 from labelfield.models.mixture.volume.geometry import are_cubes
 from labelfield.models.mixture.volume.interpolation import add_interpolated, between, lattice, widened
 from labelfield.models.mixture.volume.keys import Slices
@@ -58,11 +61,6 @@ class Block(NamedTuple):
         return np.asarray(np.interp(indices, self.keys, np.arange(len(self.keys))))
 
 
-def packed(tokens: Sequence[np.ndarray]) -> np.ndarray:
-    """One key slice's maps of tokens, as a `Block` keeps them."""
-    return np.concatenate(tokens, axis=2, dtype=np.float16)
-
-
 @stored_as("slab_decoder")
 @dataclass(frozen=True)
 class SlabDecoder:
@@ -87,6 +85,21 @@ class SlabDecoder:
         return NetworkDecoder(self.base, self.network, self.weight).apply(
             given._replace(maps=maps), probabilities
         )
+
+    @property
+    def cell(self) -> float:
+        """The side, in the image's pixels, of the cells at which the network reads tokens."""
+        return 2 ** self.network.members[0].context_level / self.network.zoom
+
+    def coarsened(self, tokens: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """The tokens of a plane of this `shape`, no finer than the network reads them."""
+        cells = (math.ceil(side / self.cell) for side in shape)
+        return resize(tokens, tuple(map(min, cells, tokens.shape[:2])))
+
+    def packed(self, maps: DenseMaps | None) -> np.ndarray:
+        """A key slice's tokens, as a `Block` keeps them."""
+        assert maps is not None
+        return self.coarsened(np.dstack(maps.tokens), maps.pixels.shape[:2]).astype(np.float16)
 
     def offsets(self, distance: float) -> list[int]:
         """Those of a slab's planes, where slices lie this far apart."""
