@@ -1,19 +1,21 @@
 """Train a mixture on volumes: the stages on the labelled planes, and then what joins the slices."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from labelfield.annotations.dataset import Dataset, spread
+from labelfield.features.scaling import Scaling
 from labelfield.models.mixture.crf.model import infer
 from labelfield.models.mixture.decoder.network_fitting import NetworkSettings
-from labelfield.models.mixture.features.grid import GridExtractor, GridSettings
+from labelfield.models.mixture.features.grid import GridExtractor, GridSettings, fit_components
 from labelfield.models.mixture.model import MixtureModel
 from labelfield.models.mixture.settings import MixtureSettings
-from labelfield.models.mixture.statistics import Patch
+from labelfield.models.mixture.statistics import LabelStatistics, Patch
 from labelfield.models.mixture.strokes.paint import PaintedTile
 from labelfield.models.mixture.training import Fitted, fit_images
+from labelfield.models.mixture.volume.geometry import slice_distance
 from labelfield.models.mixture.volume.keys import Depth
 from labelfield.models.mixture.volume.pieces import Piece, labelled_pieces, some_of
 from labelfield.models.mixture.volume.sections import located, main_axis, sections
@@ -28,6 +30,22 @@ _STRENGTHS = (0, 1, 2, 4, 8, 16)
 _USUAL_STRENGTH, _USUAL_REACH = 2, 2
 """Of edges between slices that nothing could validate. The reach is in superpixels."""
 _VALIDATED_SUPERPIXELS, _VALIDATED_SLICES = 80_000, 3
+_WIDER = 4 / 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class _PayingForNetwork(GridSettings):
+    """Where slices lie over a token apart, fewer tokens pay for the network, which makes up for them."""
+
+    distance: float
+    fewest_pixels: int
+
+    def fit(self, statistics: LabelStatistics, scaling: Scaling, rng: np.random.Generator) -> GridExtractor:
+        size, tokens = self.scales(statistics.typical_area, statistics.thickness)
+        if tokens and self.distance > tokens.pitch and statistics.counts.sum() >= self.fewest_pixels:
+            tokens = replace(tokens, pitch=_WIDER * tokens.pitch)
+        colours, (tokens,) = fit_components(statistics.patches, scaling, [tokens])
+        return GridExtractor(colours, size, tokens)
 
 
 def fit_volumes(dataset: Dataset, settings: MixtureSettings, rng: np.random.Generator) -> MixtureModel:
@@ -44,6 +62,10 @@ def fit_volumes(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
         planar = replace(
             planar, changes=tuple(one for one in planar.changes if one not in ("mirror", "turn"))
         )
+    if network and isinstance(grid := planar.extractor, GridSettings):
+        distance = slice_distance(volumes.samples[0].image, axis)
+        paying = _PayingForNetwork(**vars(grid), distance=distance, fewest_pixels=network.fewest_pixels)
+        planar = replace(planar, extractor=paying)
     fitted = fit_images(sections(volumes, axis, settings.folds), planar, rng)
     model = fitted.model
     if has_depth:
