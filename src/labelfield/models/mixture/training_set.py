@@ -18,6 +18,7 @@ from labelfield.regions.pooling import count_labels
 from labelfield.runtime.tasks import map_tasks
 
 _MOST_SUPERPIXELS, _TONE_PATCHES = 2_000_000, 16
+_FIELD_LABELLED = 0.15
 
 
 class Copy(NamedTuple):
@@ -96,9 +97,11 @@ class PatchReader:
     def _copied(self, found: PatchPixels, copy: Copy) -> PatchPixels:
         rng, shape = np.random.default_rng(copy.seed), np.array(found.mask.shape)
         if copy.only is not None and not (others := found.mask != copy.only).all():
-            found = found._replace(
-                pixels=fill_gaps(found.pixels, others), mask=np.full_like(found.mask, copy.only)
-            )
+            # Labelled all over, the field would outweigh the few true pixels of a rare class.
+            is_kept = rng.random(others.shape) < _FIELD_LABELLED
+            mask = np.where(is_kept, copy.only, UNLABELLED).astype(np.uint8)
+            folds = np.full_like(mask, np.bincount(found.folds[~others]).argmax())
+            found = found._replace(pixels=fill_gaps(found.pixels, others), mask=mask, folds=folds)
         reach = np.cumsum(self.importance(found.mask), dtype=np.float64)
         centre = np.unravel_index(np.searchsorted(reach, rng.random() * reach[-1]), found.mask.shape)
         corner = (centre - rng.integers(copy.side, size=2)).clip(0, np.maximum(shape - copy.side, 0))
