@@ -1,4 +1,4 @@
-"""Models that earlier releases saved, with what those releases made of two images.
+"""Models of each format version, with what the code that saved them made of two images.
 
 Never replace these files: add to them for each new format version. Each `.npz` holds the labels and the
 probabilities (in 255ths, at every third pixel) of a small image and of one that is labelled in tiles.
@@ -51,11 +51,27 @@ def results(name, folder):
     return found
 
 
+def volume_results(name, folder):
+    """The same for a volume whose slices are the small picture, and then a wider one, moving sideways."""
+    model, found = labelfield.load(SAVED / f"{name}.lf"), {}
+    for size, image in pictures(name):
+        volume = np.stack([np.roll(image[:, :240, 0], step, axis=1) for step in range(6)])
+        labelling = model.label(volume, axes="ZYX")
+        found[f"{size} probabilities"] = np.rint(255 * labelling.probabilities[:, ::EVERY, ::EVERY]).astype(
+            np.uint8
+        )
+        found[f"{size} labels"] = labelling.labels
+    return found
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_a_saved_model_gives_the_labels_and_probabilities_that_it_gave(name, request, tmp_path):
     if "default" in name:
         request.getfixturevalue("pretrained")
-    found, saved = results(name, tmp_path), np.load(SAVED / f"{name}.npz")
+    found, saved = (
+        (volume_results if "volume" in name else results)(name, tmp_path),
+        np.load(SAVED / f"{name}.npz"),
+    )
     for size in ("small", "tiled"):
         assert np.mean(found[f"{size} labels"] == saved[f"{size} labels"]) > 0.995
         # Processors round differently, which moves the odd superpixel's outline.
@@ -64,7 +80,7 @@ def test_a_saved_model_gives_the_labels_and_probabilities_that_it_gave(name, req
         assert np.percentile(errors, 99) <= 4
 
 
-@pytest.mark.parametrize("name", ["1-filters", "1-boxes"])
+@pytest.mark.parametrize("name", ["1-filters", "1-boxes", "2-network", "2-objects", "2-default-volume"])
 def test_a_new_process_knows_every_record(name):
     code = "import sys, labelfield; labelfield.load(sys.argv[1])"
     subprocess.run([sys.executable, "-c", code, SAVED / f"{name}.lf"], check=True)
