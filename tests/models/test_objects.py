@@ -166,3 +166,9 @@ def test_labels_without_objects_are_refused():
     mask = np.zeros((64, 64), np.int32)
     with pytest.raises(InputError, match="no object"):
         trained([picture(mask)], [mask], kind="objects")
+
+
+def test_it_learns_from_a_spectrum_of_many_bands():
+    mask = balls(0, (40, 40), radius=6)
+    cube = np.dstack([picture(mask)] * 130)
+    assert trained([cube], [mask], kind="objects", steps=(4, 4)).label(cube).objects.shape == mask.shape

@@ -3,8 +3,9 @@
 from collections.abc import Collection
 from typing import Literal, NamedTuple, get_args
 
-import cv2
 import numpy as np
+
+from labelfield.features.bands import blur
 
 Change = Literal["mirror", "turn", "exposure", "sharpness"]
 ALL_CHANGES: tuple[Change, ...] = get_args(Change)
@@ -50,8 +51,8 @@ class Variation(NamedTuple):
             gain, contrast = np.exp(_one_or_both(_LOG_GAINS, _LOG_CONTRASTS, rng)).tolist()
             found = found._replace(gain=gain, contrast=contrast)
         if "sharpness" in changes:
-            blur, noise = _one_or_both(_BLURS, _NOISES, rng).tolist()
-            found = found._replace(blur=blur, noise=noise)
+            deviation, noise = _one_or_both(_BLURS, _NOISES, rng).tolist()
+            found = found._replace(blur=deviation, noise=noise)
         return found
 
     def orient(self, values: np.ndarray) -> np.ndarray:
@@ -68,7 +69,7 @@ class Variation(NamedTuple):
     def expose(self, pixels: np.ndarray, tone: Tone, rng: np.random.Generator) -> np.ndarray:
         """Change the exposure and the sharpness of scaled pixels (H, W, bands)."""
         if self.blur:
-            pixels = cv2.GaussianBlur(pixels, (0, 0), self.blur).reshape(pixels.shape)
+            pixels = blur(pixels, self.blur)
         if self.noise:
             pixels = pixels + self.noise * tone.spread * rng.standard_normal(pixels.shape, np.float32)
         return self.gain * self.contrast * pixels + self.gain * (1 - self.contrast) * tone.mean

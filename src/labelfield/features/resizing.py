@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from labelfield.features.bands import by_bands
+
 
 def resize(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Resample (H, W, D) to (*shape, D): by area when shrinking, linearly when enlarging."""
@@ -11,5 +13,4 @@ def resize(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     shrinks = shape[0] * shape[1] < values.shape[0] * values.shape[1]
     method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
     # Some of OpenCV's paths take at most four bands.
-    groups = np.split(values, range(4, values.shape[2], 4), axis=2)
-    return np.dstack([cv2.resize(group, shape[::-1], interpolation=method) for group in groups])
+    return by_bands(lambda group: cv2.resize(group, shape[::-1], interpolation=method), values, most=4)

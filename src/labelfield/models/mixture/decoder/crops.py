@@ -9,6 +9,7 @@ import numpy as np
 
 from labelfield.classes import UNLABELLED
 from labelfield.features.augmentation import Change, Tone, Variation
+from labelfield.features.bands import by_bands
 from labelfield.learning.unet.training import Example
 from labelfield.models.mixture.decoder.network import PixelNetwork, context_cells, sample_context
 
@@ -91,7 +92,10 @@ class Cropper:
         """The crop of a map. Beyond its edges it is `fill`, or else reflected."""
         border = cv2.BORDER_REFLECT if fill is None else cv2.BORDER_CONSTANT
         flags, shape = method | cv2.WARP_INVERSE_MAP, (self.side, self.side)
-        crop = cv2.warpAffine(
-            values, matrix, shape, flags=flags, borderMode=border, borderValue=(fill or 0,) * 4
+        crop = by_bands(
+            lambda group: cv2.warpAffine(
+                group, matrix, shape, flags=flags, borderMode=border, borderValue=(fill or 0,) * 4
+            ),
+            np.atleast_3d(values),
         )
         return crop.reshape(*shape, *values.shape[2:])

@@ -6,6 +6,8 @@ Each `cover` is (rows, columns, L): the share of each superpixel of a grid that 
 import cv2
 import numpy as np
 
+from labelfield.features.bands import blur
+
 _PLACE_RADIUS, _WIDTH_RADIUS = 3, 1
 """In superpixels."""
 _WIDE_ENOUGH, _DISCOUNT_POWER = 0.4, 4
@@ -40,4 +42,4 @@ def number_strokes(cover: np.ndarray) -> np.ndarray:
 
 
 def _blurred(cover: np.ndarray, radius: float) -> np.ndarray:
-    return cv2.GaussianBlur(cover, (0, 0), radius, borderType=cv2.BORDER_CONSTANT).reshape(cover.shape)
+    return blur(cover, radius, cv2.BORDER_CONSTANT)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
+from labelfield.features.bands import blur
 from labelfield.inference.softmax import log_softmax
 from labelfield.learning.sampling import concatenate
 from labelfield.models.mixture.crf.model import Crf, Field
@@ -124,7 +124,7 @@ def _label(unary: ProductOfExperts, crf: Crf, item: tuple[Scene, list[np.ndarray
     )
     labels = crf.apply(field, log_prior_of_paint(scene.counts, scene.areas)).argmax(axis=1)
     chosen = np.eye(len(unary.bias), dtype=np.float32)[labels]
-    blurred = cv2.GaussianBlur(chosen.reshape(*scene.grid, -1), (0, 0), _BLUR).reshape(chosen.shape)
+    blurred = blur(chosen.reshape(*scene.grid, -1), _BLUR).reshape(chosen.shape)
     chosen[~scene.measured] = 0
     interior = chosen * blurred
     return _Guess(chosen.sum(axis=0)[None], interior.sum(axis=0)[None], interior[scene.sampled])
