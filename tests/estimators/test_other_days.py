@@ -1,5 +1,7 @@
 """Images that differ from the training images in exposure, pixel size or content."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from labelfield.models.mixture.decoder.network_fitting import NetworkSettings
 from labelfield.models.mixture.features.grid import GridSettings
 from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.training import fit_mixture
+from labelfield.models.rescaling import at_one_scale
 
 IMAGE, TRUTH = scene(50)
 
@@ -68,6 +71,13 @@ def test_size_alone_tells_classes_apart_at_any_pixel_size():
 def test_an_absurd_pixel_size_is_refused(model):
     with pytest.raises(InputError, match="2 mm are too unlike the training images' of 2 µm"):
         model.predict(IMAGE, spacing="2mm")
+
+
+def test_an_unlabelled_overview_is_left_out_of_training():
+    near, far = (as_dataset([IMAGE], [TRUTH], spacing=size).samples[0].image for size in ("4um", "2mm"))
+    dataset = replace(as_dataset([IMAGE], [TRUTH], spacing="2um"), unlabelled=(near, far))
+    (kept,) = at_one_scale(dataset)[0].unlabelled
+    assert kept.grid == tuple(2 * side for side in TRUTH.shape)
 
 
 def test_only_an_image_unlike_those_of_training_is_unfamiliar(model):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -28,8 +29,11 @@ def at_one_scale(dataset: Dataset) -> tuple[Dataset, Spacing | None]:
         return dataset, None
     spacing = sorted(stated, key=lambda one: one.to("m").sizes[-1])[len(stated) // 2].in_plane
     samples = tuple(rescaled(sample, spacing) for sample in dataset.samples)
-    unlabelled = tuple(rescaled(Sample("", image), spacing).image for image in dataset.unlabelled)
-    return replace(dataset, samples=samples, unlabelled=unlabelled), spacing
+    unlabelled = []
+    for image in dataset.unlabelled:
+        with suppress(InputError):  # One at quite another scale, such as an overview, is no reason to stop.
+            unlabelled.append(rescaled(Sample("", image), spacing).image)
+    return replace(dataset, samples=samples, unlabelled=tuple(unlabelled)), spacing
 
 
 def rescaled(sample: Sample, spacing: Spacing | None) -> Sample:
