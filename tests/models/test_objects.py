@@ -1,3 +1,4 @@
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import labelfield
 from labelfield import InputError, Segmenter
 from labelfield.annotations.loading import as_dataset
 from labelfield.classes import Classes
+from labelfield.images.spacing import Spacing
 from labelfield.models.mixture.statistics import count_labels_by_tile
 from labelfield.models.objects import training
 from labelfield.models.objects.census import Census
@@ -74,6 +76,14 @@ def test_objects_that_cross_tiles_stay_whole(model):
     truth, tiled = balls(11, (150, 170)), Segmenter()
     tiled.model_ = replace(model.model_, tile_side=64, tile_margin=24)
     assert_same_objects(tiled.objects(picture(truth)).numbers, truth)
+
+
+def test_labels_and_probabilities_agree_at_another_pixel_size(model):
+    calibrated = copy(model)
+    calibrated.model_ = replace(model.model_, spacing=Spacing.parse("1um"))
+    found = calibrated.label(picture(balls(10, radius=18)), spacing="0.5um")
+    assert found.objects.any()
+    assert np.array_equal(found.probabilities.argmax(axis=2), found.labels)
 
 
 def test_a_saved_model_finds_the_same_objects(model, tmp_path):

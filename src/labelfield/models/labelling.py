@@ -12,6 +12,9 @@ from labelfield.errors import InputError, option
 from labelfield.images.tiles import Window
 from labelfield.runtime.compiled import kernel
 
+_LEAD = np.float32(1e-3)
+"""How far a class that its object has is put ahead of the one that the pixel alone would have."""
+
 
 @dataclass(frozen=True)
 class Labelling:
@@ -139,6 +142,16 @@ def check_score_count(needed: int, given: int) -> None:
         raise InputError(
             f"the model needs the output of {needed} external model(s) as {option('scores')}, but got {given}"
         )
+
+
+def agreeing(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Make each pixel's label its likeliest class, in place. Where it was not, the pixel is left in doubt."""
+    likeliest = probabilities.argmax(axis=-1)
+    at = np.nonzero((likeliest != labels) & (labels != UNLABELLED))
+    rows, own = probabilities[at], (np.arange(len(at[0])), labels[at])
+    rows[own] = rows.max(axis=1) + _LEAD
+    probabilities[at] = rows / rows.sum(axis=1, keepdims=True)
+    return probabilities
 
 
 @kernel

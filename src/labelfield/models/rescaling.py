@@ -14,7 +14,7 @@ from labelfield.errors import InputError, option
 from labelfield.images.resampling import Resampled, covering, interpolated, nearest, support
 from labelfield.images.spacing import METRES, Spacing
 from labelfield.images.tiles import Window
-from labelfield.models.labelling import Labeller, Labelling
+from labelfield.models.labelling import Labeller, Labelling, agreeing
 
 _TOLERANCE = 1.15
 """A model copes with pixels this many times larger or smaller than its own, so they are not resampled."""
@@ -92,9 +92,11 @@ class RescalingLabeller(Labeller):
             return resample(lambda part: values[part.within(seen).slices], working, image.grid, window)
 
         soft = back(interpolated, found.probabilities)
-        objects = None if found.objects is None else back(nearest, found.objects)
-        # An object's pixels must keep its class.
-        labels = soft.argmax(axis=-1).astype(np.uint8) if objects is None else back(nearest, found.labels)
+        if found.objects is None:
+            labels, objects = soft.argmax(axis=-1).astype(np.uint8), None
+        else:  # An object's pixels must keep its class.
+            labels, objects = back(nearest, found.labels), back(nearest, found.objects)
+            soft = agreeing(soft, labels) if probabilities else soft
         labelling = Labelling(labels, soft if probabilities else None, objects, found.novelty)
         return labelling.without(image.missing(image.read(window), window) if image.may_have_gaps else None)
 

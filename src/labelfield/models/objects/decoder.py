@@ -5,16 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from labelfield.inference.softmax import softmax
-from labelfield.models.labelling import Labelling
+from labelfield.models.labelling import Labelling, agreeing
 from labelfield.models.mixture.decoder.base import DecoderInput
 from labelfield.models.mixture.decoder.network import PixelNetwork
 from labelfield.models.objects.closer_look import CloserLook, Look
 from labelfield.models.objects.grouping import Grouping
 from labelfield.regions.pooling import pool
 from labelfield.runtime.records import stored_as
-
-_LEAD = np.float32(1e-3)
-"""How far a class that grouping chose is put ahead of the one that the pixel alone would have."""
 
 
 @stored_as("object_decoder")
@@ -48,7 +45,7 @@ class ObjectDecoder:
         if self.closer_look is not None:
             found, objects = self.closer_look.joined(first, self._look(given, self.closer_look.zoom))
         labels = self._labels(found, objects)
-        return Labelling(labels, _agreeing(found, labels) if probabilities else None, objects)
+        return Labelling(labels, agreeing(found, labels) if probabilities else None, objects)
 
     def _look(self, given: DecoderInput, zoom: float) -> Look:
         assert given.maps is not None
@@ -69,13 +66,3 @@ class ObjectDecoder:
         of_objects = (pool(probabilities, objects, int(objects.max()) + 1) * self.countable).argmax(axis=1)
         between = (probabilities * ~self.countable).argmax(axis=2)
         return np.where(objects > 0, of_objects[objects], between).astype(np.uint8)
-
-
-def _agreeing(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Make each pixel's label its likeliest class, in place. Where it was not, the pixel is left in doubt."""
-    likeliest = probabilities.argmax(axis=2)
-    at = np.nonzero(likeliest != labels)
-    rows, own = probabilities[at], (np.arange(len(at[0])), labels[at])
-    rows[own] = rows.max(axis=1) + _LEAD
-    probabilities[at] = rows / rows.sum(axis=1, keepdims=True)
-    return probabilities
