@@ -73,3 +73,10 @@ def test_a_renamed_class_and_field_keep_their_place_in_the_file():
     after = stored_as("renamed", new="old")(make_dataclass("After", ["new"]))
     assert rebuild(from_version_1(description), {}) == after(3)
     assert flatten(after(3), {}, "model") == description
+
+
+def test_a_subclass_is_saved_as_the_estimator_that_it_extends(model, tmp_path):
+    own = make_dataclass("Own", [("note", str, "")], bases=(Segmenter,))(**model.get_params())
+    own.model_ = model.model_
+    own.save(tmp_path / "own.lf")
+    assert load(tmp_path / "own.lf").get_params() == model.get_params()

@@ -44,8 +44,11 @@ class Estimator:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, which `labelfield.load` reads."""
+        # A user's subclass is saved as the estimator that it extends, which is all that `load` can make.
+        kind = next(one for one in type(self).__mro__ if Estimator in one.__bases__)
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(kind)}
         parameters = {
             name: os.fspath(value) if isinstance(value, os.PathLike) else value
-            for name, value in self.get_params().items()
+            for name, value in values.items()
         }
-        save_model(Path(path), type(self).__name__, parameters, self.model_)
+        save_model(Path(path), kind.__name__, parameters, self.model_)
