@@ -6,11 +6,11 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 
-import cv2
 import numpy as np
 
 from labelfield.classes import UNLABELLED
 from labelfield.features.augmentation import Change
+from labelfield.features.resizing import resize_labels
 from labelfield.learning.sampling import cover_classes
 from labelfield.learning.unet.network import UNet
 from labelfield.learning.unet.training import Descent
@@ -121,7 +121,7 @@ def _read_images(
 def _read_image(reader: PatchReader, zoom: float, job: PatchJob) -> tuple[ObjectImage, np.ndarray]:
     image, folds = read_image(reader, zoom, job)
     objects, is_whole = _read_outlined(job.patch)
-    return ObjectImage.of(image, _resized(objects, image.pixels), is_whole), folds
+    return ObjectImage.of(image, resize_labels(objects, image.mask.shape), is_whole), folds
 
 
 def _read_crowd(reader: PatchReader, zoom: float, job: PatchJob) -> ObjectImage:
@@ -138,16 +138,12 @@ def _read_crowd(reader: PatchReader, zoom: float, job: PatchJob) -> ObjectImage:
     maps = reader.extractor.dense_maps(scene.pixels, found.scaling.of_scaled())
     assert maps is not None
     pixels = at_zoom(scene.pixels, zoom)
-    image = TrainingImage(pixels, maps.tokens, _resized(scene.mask, pixels))
+    image = TrainingImage(pixels, maps.tokens, resize_labels(scene.mask, pixels.shape[:2]))
     is_whole = np.concatenate([is_whole, np.ones(scene.objects.max(), bool)])
-    return ObjectImage.of(image, _resized(scene.objects, pixels), is_whole)
+    return ObjectImage.of(image, resize_labels(scene.objects, image.mask.shape), is_whole)
 
 
 def _read_outlined(patch: Patch) -> tuple[np.ndarray, np.ndarray]:
     """A patch's objects, and for each number whether its outline is known all round. That of 0 is."""
     objects, unlabelled = read_objects(patch), patch.sample.read_mask(patch.tile.window) == UNLABELLED
     return objects, np.append(True, outline_lengths(objects, unlabelled)[1:] == 0)
-
-
-def _resized(numbers: np.ndarray, like: np.ndarray) -> np.ndarray:
-    return cv2.resize(numbers, like.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)

@@ -6,10 +6,10 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 
-import cv2
 import numpy as np
 
 from labelfield.classes import UNLABELLED
+from labelfield.features.resizing import resize_labels
 from labelfield.learning.folds import too_rare_to_hold_out
 from labelfield.learning.metrics import Agreement, confusion
 from labelfield.learning.sampling import cover_classes
@@ -118,10 +118,7 @@ def read_image(reader: PatchReader, zoom: float, job: PatchJob) -> tuple[Trainin
     maps = reader.extractor.dense_maps(found.pixels, found.scaling, cache=True)
     assert maps is not None
     pixels = at_zoom(maps.pixels, zoom)
-    mask, folds = (
-        cv2.resize(values, pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-        for values in (found.mask, found.folds)
-    )
+    mask, folds = (resize_labels(values, pixels.shape[:2]) for values in (found.mask, found.folds))
     return TrainingImage(pixels, maps.tokens, mask), folds
 
 

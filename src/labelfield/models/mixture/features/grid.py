@@ -12,7 +12,7 @@ import numpy as np
 from labelfield.features.backbone import Backbone
 from labelfield.features.filters import filter_bank
 from labelfield.features.projection import Projection
-from labelfield.features.resizing import resize
+from labelfield.features.resizing import resize, resize_labels
 from labelfield.features.scaling import Scaling
 from labelfield.features.tokens import Tokens
 from labelfield.models.mixture.features.graph import DenseMaps, SuperpixelGraph, Superpixels
@@ -114,9 +114,7 @@ class GridExtractor:
         ]
         edges = tuple(link(grid, offsets, list(map(padded, embeddings))) for offsets in design.edge_offsets)
         if self._shrink > 1:
-            numbers = np.asarray(
-                cv2.resize(numbers, pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-            )
+            numbers = resize_labels(numbers, pixels.shape[:2])
         summary = descriptors[:: design.summary_step].mean(axis=0)
         return SuperpixelGraph(
             Superpixels(numbers, centres, grid, own_colours), descriptors, summary, edges, maps

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 
-import cv2
 import numpy as np
 
 from labelfield.classes import UNLABELLED
+from labelfield.features.resizing import resize_labels
 from labelfield.learning.metrics import Agreement, confusion
 from labelfield.learning.sampling import cover_classes
 from labelfield.learning.unet.network import UNet
@@ -129,8 +129,7 @@ def _slabs(
             pixels, tokens = block.slab(axis, labelled[at] if axis == 0 else at, offsets)
             pixels = at_zoom(pixels, network.zoom)
             own_mask, own_folds = (
-                cv2.resize(values[at], pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-                for values in (masks, fold_maps)
+                resize_labels(values[at], pixels.shape[:2]) for values in (masks, fold_maps)
             )
             tokens = decoder.coarsened(tokens, masks.shape[1:])
             found.append((TrainingImage(pixels, [tokens], own_mask), own_folds))
