@@ -9,7 +9,7 @@ from labelfield.models.mixture.decoder.crops import Cropper, TrainingImage
 from labelfield.models.mixture.decoder.network import PixelNetwork
 from labelfield.models.objects.closer_look import CloserLook, Look
 from labelfield.models.objects.crops import ObjectCrops, ObjectImage, Target, object_gradients
-from labelfield.models.objects.crowding import Scene, crowded
+from labelfield.models.objects.crowding import LabelledImage, crowded
 from labelfield.models.objects.flows import flows_of
 from labelfield.models.objects.grouping import Grouping
 
@@ -107,10 +107,10 @@ def test_unlabelled_pixels_and_cut_objects_teach_no_flow():
 def test_crowding_adds_touching_copies_and_keeps_the_originals():
     objects = np.zeros((96, 96), np.int32)
     objects[10:26, 10:26], objects[50:66, 50:66], objects[80:90, 10:30] = 1, 2, 3
-    scene = Scene(objects[..., None].astype(np.float32), objects.astype(np.uint8), objects)
-    crowd = crowded(scene, np.array([True, True, True, False]), np.random.default_rng(0))
+    image = LabelledImage(objects[..., None].astype(np.float32), objects.astype(np.uint8), objects)
+    crowd = crowded(image, np.array([True, True, True, False]), np.random.default_rng(0))
     assert all(
-        np.array_equal(new[objects > 0], old[objects > 0]) for new, old in zip(crowd, scene, strict=True)
+        np.array_equal(new[objects > 0], old[objects > 0]) for new, old in zip(crowd, image, strict=True)
     )
     assert crowd.objects.max() > 2 * ndimage.label(crowd.objects)[1]
     assert set(crowd.mask[crowd.objects > 3]) == {1, 2}

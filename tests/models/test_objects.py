@@ -12,7 +12,7 @@ from labelfield.classes import Classes
 from labelfield.images.spacing import Spacing
 from labelfield.models.mixture.statistics import count_labels_by_tile
 from labelfield.models.objects import training
-from labelfield.models.objects.census import Census
+from labelfield.models.objects.statistics import ObjectStatistics
 from labelfield.models.objects.surroundings import with_surroundings
 
 
@@ -162,14 +162,14 @@ def test_grains_need_no_background():
 @pytest.mark.parametrize(("radius", "zoom"), [(3, 3), (11, 1), (30, 0.4)])
 def test_the_networks_scale_follows_the_objects(radius, zoom):
     mask = balls(0, (200, 200), radius)
-    assert Census.of(patches([picture(mask)], [mask])).zoom() == pytest.approx(zoom, rel=0.15)
+    assert ObjectStatistics.of(patches([picture(mask)], [mask])).zoom() == pytest.approx(zoom, rel=0.15)
 
 
 def test_crops_are_inverted_only_if_the_labels_show_both_polarities():
     mask = balls(0)
     bright, dark = picture(mask), picture(mask, 60, 200)
-    assert Census.of(patches([bright, dark], [mask, mask])).has_both_polarities()
-    assert not Census.of(patches([dark, dark], [mask, mask])).has_both_polarities()
+    assert ObjectStatistics.of(patches([bright, dark], [mask, mask])).has_both_polarities()
+    assert not ObjectStatistics.of(patches([dark, dark], [mask, mask])).has_both_polarities()
 
 
 def test_labels_without_objects_are_refused():

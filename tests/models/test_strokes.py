@@ -150,7 +150,7 @@ def test_unpainted_images_are_learned_from_within_a_budget(monkeypatch):
     dataset, seen = replace(as_dataset([image], [dabs(mask)]), unlabelled=others), []
     read = training.read_patches
     monkeypatch.setattr(training, "read_patches", lambda *given: seen.append(len(given[1])) or read(*given))
-    monkeypatch.setattr(training, "_MOST_SCENES", 6)
+    monkeypatch.setattr(training, "_MOST_WHOLE_PATCHES", 6)
     model = Segmenter(features="filters").fit(dataset)
     assert seen == [6]
     assert model.model_.unary.frequencies[0, 1] == pytest.approx(np.mean(mask == 1) / 6, rel=0.2)

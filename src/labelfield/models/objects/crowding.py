@@ -20,7 +20,7 @@ _MOST_HIDDEN = 0.15
 _SEAM, _SEAM_BLUR = 3, 1.0
 
 
-class Scene(NamedTuple):
+class LabelledImage(NamedTuple):
     pixels: np.ndarray
     """(H, W, bands) float32."""
     mask: np.ndarray
@@ -33,18 +33,18 @@ class _Cutout(NamedTuple):
     label: int
 
 
-def crowded(scene: Scene, is_whole: np.ndarray, rng: np.random.Generator) -> Scene:
-    """A new scene, where copies of the whole objects lie against other objects, under new numbers."""
-    boxes = {number: box for number, box in enumerate(ndimage.find_objects(scene.objects), 1) if box}
+def crowded(image: LabelledImage, is_whole: np.ndarray, rng: np.random.Generator) -> LabelledImage:
+    """A new image, where copies of the whole objects lie against other objects, under new numbers."""
+    boxes = {number: box for number, box in enumerate(ndimage.find_objects(image.objects), 1) if box}
     scale, cutouts, discs = np.exp(rng.uniform(*_LOG_SCALES)), [], []
     for number, box in boxes.items():
         start, stop = np.array([(side.start, side.stop) for side in box]).T
         discs.append(((start + stop) / 2, np.mean(stop - start) / 2))
-        if is_whole[number] and start.min() >= _SEAM and np.min(scene.mask.shape - stop) >= _SEAM:
-            cutouts.append(_cut_out(scene, number, tuple(map(slice, start - _SEAM, stop + _SEAM)), scale))
+        if is_whole[number] and start.min() >= _SEAM and np.min(image.mask.shape - stop) >= _SEAM:
+            cutouts.append(_cut_out(image, number, tuple(map(slice, start - _SEAM, stop + _SEAM)), scale))
     cutouts = [one for one in cutouts if one.label != UNLABELLED and one.inside.any()]
 
-    crowd, copies = Scene(*map(np.copy, scene)), 0
+    crowd, copies = LabelledImage(*map(np.copy, image)), 0
     for _ in range(_TRIES if cutouts else 0):
         pixels, inside, label = cutouts[rng.integers(len(cutouts))]
         turns, angle = int(rng.integers(4)), rng.uniform(0, 2 * np.pi)
@@ -60,20 +60,20 @@ def crowded(scene: Scene, is_whole: np.ndarray, rng: np.random.Generator) -> Sce
     return crowd
 
 
-def _cut_out(scene: Scene, number: int, box: tuple[slice, ...], scale: float) -> _Cutout:
-    inside = scene.objects[box] == number
-    scaled = at_zoom(np.dstack([scene.pixels[box], inside]), scale)
-    return _Cutout(scaled[..., :-1], scaled[..., -1] > 0.5, scene.mask[box][inside].min())
+def _cut_out(image: LabelledImage, number: int, box: tuple[slice, ...], scale: float) -> _Cutout:
+    inside = image.objects[box] == number
+    scaled = at_zoom(np.dstack([image.pixels[box], inside]), scale)
+    return _Cutout(scaled[..., :-1], scaled[..., -1] > 0.5, image.mask[box][inside].min())
 
 
-def _paste(scene: Scene, copy: _Cutout, centre: np.ndarray, number: int) -> bool:
-    """Put a copy under the scene's objects, if there is room."""
+def _paste(image: LabelledImage, copy: _Cutout, centre: np.ndarray, number: int) -> bool:
+    """Put a copy under the image's objects, if there is room."""
     corner = np.rint(centre - np.divide(copy.inside.shape, 2)).astype(int)
     box = tuple(map(slice, corner, corner + copy.inside.shape))
-    free = scene.objects[box] == 0
+    free = image.objects[box] == 0
     if corner.min() < 0 or free.shape != copy.inside.shape or free[copy.inside].mean() < 1 - _MOST_HIDDEN:
         return False
     opacity = np.minimum(2 * cv2.GaussianBlur(copy.inside.astype(np.float32), (0, 0), _SEAM_BLUR), 1) * free
-    scene.pixels[box] += opacity[..., None] * (copy.pixels - scene.pixels[box])
-    scene.objects[box][copy.inside & free], scene.mask[box][copy.inside & free] = number, copy.label
+    image.pixels[box] += opacity[..., None] * (copy.pixels - image.pixels[box])
+    image.objects[box][copy.inside & free], image.mask[box][copy.inside & free] = number, copy.label
     return True

@@ -21,12 +21,12 @@ from labelfield.models.mixture.decoder.network_fitting import read_image, split_
 from labelfield.models.mixture.held_out import HeldOut
 from labelfield.models.mixture.statistics import Patch
 from labelfield.models.mixture.training_set import PatchJob, PatchReader, TrainingSet
-from labelfield.models.objects.census import Census, outline_lengths, read_objects
 from labelfield.models.objects.closer_look import CloserLook
 from labelfield.models.objects.crops import ObjectCrops, ObjectImage, object_gradients
-from labelfield.models.objects.crowding import Scene, crowded
+from labelfield.models.objects.crowding import LabelledImage, crowded
 from labelfield.models.objects.decoder import ObjectDecoder
 from labelfield.models.objects.grouping import Grouping
+from labelfield.models.objects.statistics import ObjectStatistics, outline_lengths, read_objects
 from labelfield.runtime.progress import track
 from labelfield.runtime.tasks import map_tasks
 
@@ -57,22 +57,22 @@ class ObjectSettings:
         marginals: Sequence[np.ndarray],
         rng: np.random.Generator,
     ) -> FittedDecoder:
-        census = Census.of(data.statistics.covering(_COUNTED_PATCHES))
-        zoom, count = census.zoom(), data.statistics.counts.shape[1]
+        statistics = ObjectStatistics.of(data.statistics.covering(_COUNTED_PATCHES))
+        zoom, count = statistics.zoom(), data.statistics.counts.shape[1]
         images, folds, crowds = _read_images(data, zoom, rng)
         plain = [one.image for one in images]
         inputs = plain[0].pixels.shape[2], sum(layer.shape[2] for layer in plain[0].tokens)
         decoder = ObjectDecoder(
             PixelNetwork((UNet.random(*inputs, count + 2, self.widths, rng),), zoom, *data.reader.tone),
-            countable=np.bincount(census.labels, minlength=count) > 0,
-            min_sizes=census.min_sizes(count),
+            countable=np.bincount(statistics.labels, minlength=count) > 0,
+            min_sizes=statistics.min_sizes(count),
             grouping=Grouping(),
             # The CRF closes the gaps in a crowd, so it has a say in the foreground only for external scores.
             foreground_weight=_SCORES_WEIGHT if data.statistics.patches[0].sample.external_scores else 0,
         )
         changes = data.changes if self.changes is None else self.changes
         cropper = Cropper(decoder.network, changes, log_zoom=_LOG_ZOOM)
-        crops = partial(ObjectCrops, cropper, inverts=census.has_both_polarities())
+        crops = partial(ObjectCrops, cropper, inverts=statistics.has_both_polarities())
         effort = np.clip(sum(image.mask.size for image in plain) / _AMPLE_PIXELS, _LEAST_EFFORT, 1)
         half_steps, steps = (math.ceil(effort * most) for most in self.steps)
 
@@ -132,15 +132,15 @@ def _read_crowd(reader: PatchReader, zoom: float, job: PatchJob) -> ObjectImage:
         0, np.subtract(objects.shape, side).clip(0)
     )
     at = tuple(map(slice, corner, corner + side))
-    scene = crowded(
-        Scene(found.scaling.apply(found.pixels[at]), found.mask[at], objects[at]), is_whole, job.rng
+    crowd = crowded(
+        LabelledImage(found.scaling.apply(found.pixels[at]), found.mask[at], objects[at]), is_whole, job.rng
     )
-    maps = reader.extractor.dense_maps(scene.pixels, found.scaling.of_scaled())
+    maps = reader.extractor.dense_maps(crowd.pixels, found.scaling.of_scaled())
     assert maps is not None
-    pixels = at_zoom(scene.pixels, zoom)
-    image = TrainingImage(pixels, maps.tokens, resize_labels(scene.mask, pixels.shape[:2]))
-    is_whole = np.concatenate([is_whole, np.ones(scene.objects.max(), bool)])
-    return ObjectImage.of(image, resize_labels(scene.objects, image.mask.shape), is_whole)
+    pixels = at_zoom(crowd.pixels, zoom)
+    image = TrainingImage(pixels, maps.tokens, resize_labels(crowd.mask, pixels.shape[:2]))
+    is_whole = np.concatenate([is_whole, np.ones(crowd.objects.max(), bool)])
+    return ObjectImage.of(image, resize_labels(crowd.objects, image.mask.shape), is_whole)
 
 
 def _read_outlined(patch: Patch) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from labelfield.annotations.dataset import Dataset, Sample
 from labelfield.classes import UNLABELLED
 from labelfield.images.tiles import Window
 from labelfield.models.mixture.statistics import Patch, count_labels_by_tile
-from labelfield.models.objects.census import Census, outline_lengths, read_objects
+from labelfield.models.objects.statistics import ObjectStatistics, outline_lengths, read_objects
 from labelfield.outputs.objects import background_of
 
 _TILE_SIDE, _PROBED_PATCHES = 1024, 16
@@ -28,7 +28,7 @@ def with_surroundings(dataset: Dataset) -> Dataset:
     unknown, whole = np.sum([_outlines(patch) for patch in patches], axis=0)
     if not (background := background_of(dataset.classes)) or 2 * unknown <= whole:
         return dataset
-    width = max(round(_RING * np.median(Census.of(patches).widths)), _THINNEST_RING)
+    width = max(round(_RING * np.median(ObjectStatistics.of(patches).widths)), _THINNEST_RING)
     samples = (
         replace(
             sample,

@@ -15,13 +15,13 @@ _WIDE_ENOUGH, _DISCOUNT_POWER = 0.4, 4
 
 def count_places(cover: np.ndarray) -> np.ndarray:
     """Weights by which a dab sums to about one, and a line grows with its length, however wide the brush."""
-    nearby = _blurred(cover, _PLACE_RADIUS) * np.float32(2 * np.pi * _PLACE_RADIUS**2)
+    nearby = blur(cover, _PLACE_RADIUS, cv2.BORDER_CONSTANT) * np.float32(2 * np.pi * _PLACE_RADIUS**2)
     return cover / np.maximum(nearby, np.float32(1e-6))
 
 
 def measure_widths(cover: np.ndarray) -> np.ndarray:
     """The painted share of each superpixel's close surroundings, which is about what its features see."""
-    return _blurred(cover, _WIDTH_RADIUS)
+    return blur(cover, _WIDTH_RADIUS, cv2.BORDER_CONSTANT)
 
 
 def discount_thin(places: np.ndarray, widths: np.ndarray) -> np.ndarray:
@@ -39,7 +39,3 @@ def number_strokes(cover: np.ndarray) -> np.ndarray:
     # Superpixels stray from their cells, which can leave a gap in a stroke.
     painted = cv2.dilate((cover.sum(axis=2) > 0).astype(np.uint8), np.ones((2, 2), np.uint8))
     return np.asarray(cv2.connectedComponents(painted)[1])
-
-
-def _blurred(cover: np.ndarray, radius: float) -> np.ndarray:
-    return blur(cover, radius, cv2.BORDER_CONSTANT)

@@ -26,8 +26,8 @@ from labelfield.runtime.tasks import map_tasks
 _MOST_PAINTED_ROWS, _ROWS_FROM_ANYWHERE = 16_000, 8000
 
 
-class Scene(NamedTuple):
-    """A patch that the model labels for itself."""
+class WholePatch(NamedTuple):
+    """A patch that is kept whole, for the model to label by itself."""
 
     views: Views
     grid: tuple[int, int]
@@ -49,8 +49,8 @@ class Reading(NamedTuple):
     strokes: np.ndarray
     """(n, 2): the patch of each painted row, and the number of its stroke there."""
     anywhere: Rows
-    """Superpixels from all over the scenes."""
-    scenes: list[Scene]
+    """Superpixels from all over the whole patches."""
+    whole: list[WholePatch]
     classes: np.ndarray
     """(L,): which K classes are painted."""
 
@@ -66,18 +66,18 @@ class _Paint(NamedTuple):
 
 def read_patches(
     painted: Sequence[Patch],
-    scenes: Sequence[Patch],
+    whole: Sequence[Patch],
     extractor: StrokeExtractor,
     scaling: Scaling,
     class_count: int,
     rng: np.random.Generator,
 ) -> Reading:
-    """Sample the paint of all the patches, and keep the `scenes` whole."""
-    jobs = [(patch, True) for patch in scenes] + [(patch, False) for patch in painted if patch not in scenes]
-    read = partial(_read, extractor, scaling, class_count, _MOST_PAINTED_ROWS / len(painted), len(scenes))
+    """Sample the paint of all the patches, and keep every superpixel of the `whole` ones."""
+    jobs = [(patch, True) for patch in whole] + [(patch, False) for patch in painted if patch not in whole]
+    read = partial(_read, extractor, scaling, class_count, _MOST_PAINTED_ROWS / len(painted), len(whole))
     items = list(zip(jobs, rng.spawn(len(jobs)), strict=True))
     parts, kept = zip(*map_tasks(read, items, "Describing images", portable=True), strict=True)
-    scenes = kept[: len(scenes)]
+    whole = kept[: len(whole)]
 
     places = np.vstack([part.places for part in parts])
     classes = places.sum(axis=0) > 0
@@ -90,8 +90,8 @@ def read_patches(
             _stacked([part.rows for part in parts]), discount_thin(places[:, classes], widths[:, classes])
         ),
         np.array([(at, stroke) for at, part in enumerate(parts) for stroke in part.strokes]),
-        _stacked([scene.views.rows(scene.sampled) for scene in scenes]),
-        [scene._replace(counts=scene.counts[:, classes]) for scene in scenes],
+        _stacked([one.views.rows(one.sampled) for one in whole]),
+        [one._replace(counts=one.counts[:, classes]) for one in whole],
         classes,
     )
 
@@ -101,10 +101,10 @@ def _read(
     scaling: Scaling,
     class_count: int,
     budget: float,
-    scene_count: int,
+    whole_count: int,
     item: tuple[tuple[Patch, bool], np.random.Generator],
-) -> tuple[_Paint, Scene | None]:
-    (patch, is_scene), rng = item
+) -> tuple[_Paint, WholePatch | None]:
+    (patch, is_whole), rng = item
     pixels = patch.read_pixels()
     missing = patch.missing(pixels)
     graph = extractor.apply(fill_gaps(pixels, missing), scaling, cache=True)
@@ -116,7 +116,7 @@ def _read(
     areas = np.bincount(numbers.ravel() if missing is None else numbers[~missing], minlength=len(centres))
     # The same superpixels whatever is painted, so that a new stroke changes no more than it must.
     sampled = np.random.default_rng(0).permutation(np.flatnonzero(areas))[
-        : _ROWS_FROM_ANYWHERE // scene_count
+        : _ROWS_FROM_ANYWHERE // whole_count
     ]
 
     cover = counts.reshape(*grid, -1) / np.float32(extractor.size**2)
@@ -128,7 +128,7 @@ def _read(
         measure_widths(cover).reshape(counts.shape)[chosen],
         number_strokes(cover).ravel()[chosen],
     )
-    return paint, Scene(views, grid, graph.edges, counts, areas, sampled) if is_scene else None
+    return paint, WholePatch(views, grid, graph.edges, counts, areas, sampled) if is_whole else None
 
 
 def _stacked(parts: Sequence[Rows]) -> Rows:

@@ -1,4 +1,4 @@
-"""Self-training: label the scenes, learn from those labels as well as from the paint, and repeat."""
+"""Self-training: label the patches, learn from those labels as well as from the paint, and repeat."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -20,7 +20,7 @@ from labelfield.models.mixture.strokes.expert_fitting import (
 )
 from labelfield.models.mixture.strokes.experts import Expert, KernelExpert, ProductOfExperts
 from labelfield.models.mixture.strokes.paint import log_prior_of_paint
-from labelfield.models.mixture.strokes.reading import Reading, Scene
+from labelfield.models.mixture.strokes.reading import Reading, WholePatch
 from labelfield.runtime.tasks import map_tasks
 
 _BLUR = 2
@@ -33,9 +33,9 @@ class _Guess(NamedTuple):
     """What is kept of a round's labels."""
 
     areas: np.ndarray
-    """(scenes, K): the superpixels of each class."""
+    """(patches, K): the superpixels of each class."""
     interiors: np.ndarray
-    """(scenes, K): how much of that area stays inside the class under a blur."""
+    """(patches, K): how much of that area stays inside the class under a blur."""
     sampled: np.ndarray
     """(n, K): the same for each of the rows from anywhere."""
 
@@ -51,12 +51,12 @@ class _Guess(NamedTuple):
 def self_train(
     reading: Reading, rounds: Sequence[Round], units: np.ndarray, rng: np.random.Generator
 ) -> ProductOfExperts:
-    """The unary of the last of the `rounds`. Each of the others labels the scenes for the next."""
+    """The unary of the last of the `rounds`. Each of the others labels the patches for the next."""
     kernels, guesses = fit_kernel_experts(reading.painted, reading.anywhere), list[_Guess]()
     # The kernel experts cost most, and never change.
     scored = list(
         map_tasks(
-            lambda scene: (scene, [scene.views.scored(one.view, one) for one in kernels]), reading.scenes
+            lambda patch: (patch, [patch.views.scored(one.view, one) for one in kernels]), reading.whole
         )
     )
     for weights in rounds[:-1]:
@@ -66,13 +66,13 @@ def self_train(
     return _product(reading, kernels, guesses, rounds[-1], rng)
 
 
-def cue_units(scenes: Sequence[Scene]) -> np.ndarray:
+def cue_units(patches: Sequence[WholePatch]) -> np.ndarray:
     """(F,): each cue's mean on the nearest ring, so that fixed decays suit images of any contrast."""
-    totals, count = np.zeros(len(scenes[0].edges[-1].cues)), 1e-9
-    for scene in scenes:
-        pairs, cues = scene.edges[-1]
+    totals, count = np.zeros(len(patches[0].edges[-1].cues)), 1e-9
+    for patch in patches:
+        pairs, cues = patch.edges[-1]
         near = np.flatnonzero(cues[0] < _NEAREST_RING)
-        near = near[scene.measured[pairs[near, 0]]]
+        near = near[patch.measured[pairs[near, 0]]]
         totals, count = totals + cues[:, near].sum(axis=1, dtype=np.float64), count + len(near)
     units = np.maximum(totals / count, 1e-3)
     units[:2] = 1  # An edge's length and steepness are the same in every image.
@@ -117,14 +117,14 @@ def _product(
     return ProductOfExperts(experts, expert_weights, bias, reading.classes, frequencies)
 
 
-def _label(unary: ProductOfExperts, crf: Crf, item: tuple[Scene, list[np.ndarray]]) -> _Guess:
-    scene, known = item
+def _label(unary: ProductOfExperts, crf: Crf, item: tuple[WholePatch, list[np.ndarray]]) -> _Guess:
+    patch, known = item
     field = Field(
-        np.ones(1, np.float32), log_softmax(unary.scores(scene.views, known))[None, None], scene.edges
+        np.ones(1, np.float32), log_softmax(unary.scores(patch.views, known))[None, None], patch.edges
     )
-    labels = crf.apply(field, log_prior_of_paint(scene.counts, scene.areas)).argmax(axis=1)
+    labels = crf.apply(field, log_prior_of_paint(patch.counts, patch.areas)).argmax(axis=1)
     chosen = np.eye(len(unary.bias), dtype=np.float32)[labels]
-    blurred = blur(chosen.reshape(*scene.grid, -1), _BLUR).reshape(chosen.shape)
-    chosen[~scene.measured] = 0
+    blurred = blur(chosen.reshape(*patch.grid, -1), _BLUR).reshape(chosen.shape)
+    chosen[~patch.measured] = 0
     interior = chosen * blurred
-    return _Guess(chosen.sum(axis=0)[None], interior.sum(axis=0)[None], interior[scene.sampled])
+    return _Guess(chosen.sum(axis=0)[None], interior.sum(axis=0)[None], interior[patch.sampled])

@@ -23,8 +23,8 @@ from labelfield.models.mixture.strokes.views import StrokeExtractor
 from labelfield.models.mixture.training_set import TrainingSet
 
 _LEAST_COVERING = 4
-"""So many scenes are kept beyond any budget, if it takes that many to show every class."""
-_SCENE_SUPERPIXELS, _QUICK_SCENE_SUPERPIXELS, _MOST_SCENES = 270_000, 70_000, 32
+"""So many patches are kept whole beyond any budget, if it takes that many to show every class."""
+_WHOLE_SUPERPIXELS, _QUICK_WHOLE_SUPERPIXELS, _MOST_WHOLE_PATCHES = 270_000, 70_000, 32
 
 
 def fit_from_strokes(
@@ -40,16 +40,16 @@ def fit_from_strokes(
     size, tokens = settings.extractor.scales(statistics.typical_area, thickness=0)
     side, margin = tiling(size)
     statistics = count_labels_by_tile(dataset, side, margin)
-    budget = _SCENE_SUPERPIXELS if settings.folds > 1 else _QUICK_SCENE_SUPERPIXELS
-    scenes = list(filter(_is_usable, _choose_scenes(dataset, statistics, side, margin, budget * size**2)))
+    budget = _WHOLE_SUPERPIXELS if settings.folds > 1 else _QUICK_WHOLE_SUPERPIXELS
+    whole = list(filter(_is_usable, _choose_whole(dataset, statistics, side, margin, budget * size**2)))
 
     wide = tokens and replace(tokens, pitch=2 * tokens.pitch, widths=tokens.widths[-1:])
-    colours, (tokens, wide) = fit_components(scenes, scaling, [tokens, wide])
+    colours, (tokens, wide) = fit_components(whole, scaling, [tokens, wide])
     extractor = StrokeExtractor(colours, size, tokens, wide_tokens=wide)
     data = TrainingSet.choose(statistics, extractor, scaling, settings.balance, settings.folds, rng)
-    reading = read_patches(data.statistics.patches, scenes, extractor, scaling, len(dataset.classes), rng)
+    reading = read_patches(data.statistics.patches, whole, extractor, scaling, len(dataset.classes), rng)
     rounds = choose_rounds(tokens is not None, float(np.median(reading.painted.places.sum(axis=0))))
-    units, blend = cue_units(reading.scenes), BlendDecoder(colour_decay=COLOUR_DECAY)
+    units, blend = cue_units(reading.whole), BlendDecoder(colour_decay=COLOUR_DECAY)
     model = MixtureModel(
         classes=dataset.classes,
         scaling=scaling,
@@ -68,7 +68,7 @@ def fit_from_strokes(
     return model, data
 
 
-def _choose_scenes(
+def _choose_whole(
     dataset: Dataset, statistics: LabelStatistics, side: int, margin: int, area: float
 ) -> list[Patch]:
     """Patches of about this `area` in all: first painted ones that hold every class, and then any others."""
@@ -77,7 +77,7 @@ def _choose_scenes(
     patches = [
         Patch(sample, tile) for sample in samples for tile in cut_tiles(sample.image.grid, side, margin)
     ]
-    count = int(np.clip(area / np.mean([_area(patch) for patch in patches]), 1, _MOST_SCENES))
+    count = int(np.clip(area / np.mean([_area(patch) for patch in patches]), 1, _MOST_WHOLE_PATCHES))
     if len(patches) <= count:
         return patches
     chosen = spread(statistics.covering(-(-count // 2)), max(count, _LEAST_COVERING))

@@ -18,7 +18,7 @@ _MOST_ZOOM, _NEAR_ONE = 3.0, (0.75, 1.6)
 _RARER_POLARITY = 0.1
 
 
-class Census(NamedTuple):
+class ObjectStatistics(NamedTuple):
     """Each field has one value for each object."""
 
     labels: np.ndarray
@@ -31,11 +31,11 @@ class Census(NamedTuple):
     """1 or -1 if the image's objects of this class are brighter or darker than what is between; else 0."""
 
     @classmethod
-    def of(cls, patches: Sequence[Patch]) -> "Census":
-        census = concatenate(list(map_tasks(_count, patches)))
-        if not len(census.labels):
+    def of(cls, patches: Sequence[Patch]) -> "ObjectStatistics":
+        statistics = concatenate(list(map_tasks(_count, patches)))
+        if not len(statistics.labels):
             raise InputError("the labels hold no object")
-        return census
+        return statistics
 
     def zoom(self) -> float:
         """The scale for the network. Small changes are not worth the blur."""
@@ -74,7 +74,7 @@ def outline_lengths(objects: np.ndarray, against: np.ndarray | None = None) -> n
     return lengths
 
 
-def _count(patch: Patch) -> Census:
+def _count(patch: Patch) -> ObjectStatistics:
     pixels, objects = patch.read_pixels(), read_objects(patch)
     mask = patch.read_mask(pixels)
     known = mask != UNLABELLED
@@ -89,4 +89,6 @@ def _count(patch: Patch) -> Census:
     totals = np.bincount(groups, pixels[known].mean(axis=1), UNLABELLED + 1)
     counts = np.bincount(groups, minlength=UNLABELLED + 1)
     polarities = np.sign(totals * counts[UNLABELLED] - totals[UNLABELLED] * counts)[labels[kept]]
-    return Census(labels[kept], areas, widths, np.full(len(kept), max(len(kept), 1) ** -0.5), polarities)
+    return ObjectStatistics(
+        labels[kept], areas, widths, np.full(len(kept), max(len(kept), 1) ** -0.5), polarities
+    )
