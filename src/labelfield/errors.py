@@ -3,6 +3,7 @@
 import re
 
 _OPTION = re.compile(r"`([a-z_]+)=([^`]*)`")
+_RENAMED = {"spacing": "pixel_size"}
 
 
 class InputError(ValueError):
@@ -14,11 +15,16 @@ def option(keyword: str, value: str | float | None = None) -> str:
     return f"`{keyword}={'' if value is None else repr(value)}`"
 
 
+def flag_of(keyword: str) -> str:
+    """The command line's name for a keyword."""
+    return "--" + _RENAMED.get(keyword, keyword).replace("_", "-")
+
+
 def with_flags(message: str) -> str:
     """The message with each `option` as the command line spells it, such as --class-field or --split all."""
 
     def flag(match: re.Match[str]) -> str:
-        name, value = "--" + match[1].replace("_", "-"), match[2]
+        name, value = flag_of(match[1]), match[2]
         if value == "False":
             return "--no-" + name[2:]
         return name if value in ("", "True") else name + " " + value.strip("'")

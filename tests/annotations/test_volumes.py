@@ -45,7 +45,7 @@ def test_a_stack_is_one_sample(tmp_path):
     assert ([plane.stem for plane in planes.samples], len(planes.unlabelled)) == (["a_2", "a_5"], 4)
     np.testing.assert_array_equal(planes.samples[1].read_mask(), TRUTH[4])
     np.testing.assert_array_equal(planes.samples[1].image.read()[..., 0], VOLUME[4])
-    assert load_dataset(tmp_path, pixel_size="50x4x4nm").samples[0].image.spacing == Spacing((50, 4, 4), "nm")
+    assert load_dataset(tmp_path, spacing="50x4x4nm").samples[0].image.spacing == Spacing((50, 4, 4), "nm")
 
 
 def test_labelled_slices_are_found_in_every_plane():

@@ -41,7 +41,7 @@ def test_every_output_holds_the_same_objects(tmp_path, out):
     grey = 50 * blobs((70, 90)).astype(np.uint8)
     Image.fromarray(grey).save(tmp_path / "a.png")
     model, outputs = NotBlack(min_object_sizes=(1, 10)), replace(OBJECTS, polygons="geojson")
-    label_files(model, tmp_path / "a.png", out, outputs=outputs, pixel_size="0.5um")
+    label_files(model, tmp_path / "a.png", out, outputs=outputs, spacing="0.5um")
 
     pieces = ndimage.label(grey)[0]
     expected, count = ndimage.label(grey * (np.bincount(pieces.ravel())[pieces] >= 10))

@@ -43,8 +43,6 @@ class Options:
     """The axes of images that do not state them, such as "CYX" or "ZYX"."""
     spacing: SpacingLike | None = None
     """The size of a pixel or a voxel, such as "0.25um" or "50x4x4nm", in place of what the files state."""
-    pixel_size: SpacingLike | None = None
-    """The command line's name for `spacing`."""
 
     def __post_init__(self) -> None:
         for name, choices in (("format", Format), ("kind", Kind), ("undrawn", Undrawn)):
@@ -53,8 +51,7 @@ class Options:
 
     @property
     def given_spacing(self) -> Spacing | None:
-        given = self.pixel_size if self.spacing is None else self.spacing
-        return None if given is None else Spacing.parse(given)
+        return None if self.spacing is None else Spacing.parse(self.spacing)
 
     @property
     def ignored(self) -> "Ignored":

@@ -8,12 +8,14 @@ from typing import Annotated, Any
 
 import typer
 
+from labelfield.errors import flag_of
+
 DataOptions = dict[str, Any]
 """The keywords for `load_dataset` that the user has set."""
 
 
 def _option(name: str, metavar: str, text: str, kind: Any = str | None) -> Parameter:
-    flag, panel = "--" + name.replace("_", "-"), "Reading the data"
+    flag, panel = flag_of(name), "Reading the data"
     option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
     default = False if kind is bool else None
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
@@ -31,7 +33,7 @@ _OPTIONS = (
     _option("binary", "", "Merge everything but the background into one class.", bool),
     _option("class_field", "NAME", "The attribute of a vector layer that holds the class."),
     _option("axes", "AXES", "The axes of images that do not state them, such as CYX or ZYX."),
-    _option("pixel_size", "SIZE", "The size of a pixel, such as 0.25um, or 50x4x4nm for z, y and x."),
+    _option("spacing", "SIZE", "The size of a pixel, such as 0.25um, or 50x4x4nm for z, y and x."),
 )
 
 

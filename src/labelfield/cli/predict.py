@@ -79,7 +79,7 @@ def predict(
             scores=scores or (),
             outputs=outputs,
             axes=axes,
-            pixel_size=pixel_size,
+            spacing=pixel_size,
             resume=resume,
         )
     show_report(report, output)

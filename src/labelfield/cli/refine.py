@@ -43,7 +43,7 @@ def refine(
             scores=scores,
             outputs=Outputs(probabilities=probabilities),
             axes=axes,
-            pixel_size=pixel_size,
+            spacing=pixel_size,
             resume=resume,
         )
     show_report(report, output)

@@ -58,7 +58,7 @@ class Spacing(NamedTuple):
         spacing = cls.stated(sizes * 2 if len(sizes) == 1 else sizes, unit)
         if spacing is None or len(spacing.sizes) not in (2, 3):
             raise InputError(
-                f"{option('pixel_size', str(given))}: expected a positive size with its unit, such as "
+                f"{option('spacing', str(given))}: expected a positive size with its unit, such as "
                 f"0.25um, or 50x4x4nm for z, y and x; the units are {', '.join(METRES)}"
             )
         return spacing

@@ -45,7 +45,7 @@ def rescaled(sample: Sample, spacing: Spacing | None) -> Sample:
     if not all(_LEAST_ZOOM <= zoom <= _MOST_ZOOM for zoom in zooms):
         raise InputError(
             f"{image.name}: its pixels of {image.spacing} are too unlike the training images' of {spacing}; "
-            f"if that size is wrong, give the right one with {option('pixel_size')}"
+            f"if that size is wrong, give the right one with {option('spacing')}"
         )
     old = image.grid
     new = (*old[:-2], *(max(round(side * zoom), 1) for side, zoom in zip(old[-2:], zooms, strict=True)))

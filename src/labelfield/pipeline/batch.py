@@ -54,21 +54,21 @@ def label_files(
     scores: PathLike | Iterable[PathLike] = (),
     outputs: Outputs | None = None,
     axes: str | None = None,
-    pixel_size: SpacingLike | None = None,
+    spacing: SpacingLike | None = None,
     resume: bool = False,
 ) -> BatchReport:
     """Label images, and the images in folders, with a fitted estimator. Write the results to `output`.
 
     An image that cannot be labelled is noted in the report, and the rest go on. If a file that is not an
     earlier result for the same image would be overwritten, `InputError` is raised before anything is written.
-    `scores` are folders of external models' scores. `pixel_size`, such as "0.25um" or "50x4x4nm", replaces
+    `scores` are folders of external models' scores. `spacing`, such as "0.25um" or "50x4x4nm", replaces
     what the files state. `resume` skips what the same model and options have already done.
     """
     model, outputs = model.model_ if hasattr(model, "fit") else model, outputs or Outputs()
     score_folders = [ScoreFolder(folder) for folder in _several(scores)]
     check_score_count(model.score_count, len(score_folders))
     axes = parse_axes(axes) if axes else None
-    spacing = None if pixel_size is None else Spacing.parse(pixel_size)
+    spacing = None if spacing is None else Spacing.parse(spacing)
     settings = digest_of(planning.fingerprint(model), outputs, axes, spacing)
     folder = OutputFolder(Path(output), class_list(model.classes, outputs))
     images, passed_over = planning.find_images(list(_several(inputs)), axes, folder)
