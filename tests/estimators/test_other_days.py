@@ -99,7 +99,7 @@ def test_the_summary_gives_each_classes_figures_and_the_image_with_the_wrong_mas
         "IoU",
         f"{table[1, 1] / (table[1].sum() + table[:, 1].sum() - table[1, 1]):.1%},",
         "area",
-        f"{table[:, 1].sum() / table[1].sum() - 1:+.0%}",
+        f"{table[:, 1].sum() / table[1].sum() - 1:+z.0%}",
     ]
     assert lines[-1].startswith(f"Worst images: {as_dataset(images, masks).samples[5].stem} (")
 

@@ -27,7 +27,7 @@ def _held_out(estimate: Estimate, names: tuple[str, ...]) -> list[str]:
     ]
     width, (biases, ious) = max(map(len, names)), estimate.reliability
     for name, iou, bias in zip(names, ious, biases, strict=True):
-        figures = "not held out" if math.isnan(iou) else f"IoU {iou:6.1%}, area {bias - 1:+.0%}"
+        figures = "not held out" if math.isnan(iou) else f"IoU {iou:6.1%}, area {bias - 1:+z.0%}"
         lines.append(f"  {name:{width}}  {figures}")
     if worst := ", ".join(f"{stem} ({error:.1%} wrong)" for stem, error in estimate.worst_images):
         lines.append(f"Worst images: {worst}")
