@@ -21,7 +21,7 @@ test-lowest: .venv/dev
 	$(BIN)/uv pip install -q --python $(LOWEST) --resolution lowest-direct -e ".[$(EXTRAS)]"
 	$(BIN)/uv pip freeze -q --python $(LOWEST) --exclude-editable > $(LOWEST)/versions.txt
 	$(BIN)/uv pip install -q --python $(LOWEST) --constraints $(LOWEST)/versions.txt -e ".[dev]"
-	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/kernels $(LOWEST)/bin/pytest -q
+	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/kernels $(LOWEST)/bin/pytest -q -n 2 --dist loadfile
 
 .venv/core: pyproject.toml
 	$(PYTHON) -m venv .venv
