@@ -72,12 +72,14 @@ def test_a_saved_model_gives_the_labels_and_probabilities_that_it_gave(name, req
         (volume_results if "volume" in name else results)(name, tmp_path),
         np.load(SAVED / f"{name}.npz"),
     )
+    # The strong CRF of strokes magnifies the rounding of another release of ONNX Runtime or OpenCV.
+    slack = 4 if "strokes" in name else 1
     for size in ("small", "tiled"):
-        assert np.mean(found[f"{size} labels"] == saved[f"{size} labels"]) > 0.995
+        assert np.mean(found[f"{size} labels"] == saved[f"{size} labels"]) > 1 - 0.005 * slack
         # Processors round differently, which moves the odd superpixel's outline.
         errors = np.abs(found[f"{size} probabilities"].astype(int) - saved[f"{size} probabilities"])
-        assert errors.mean() < 0.3
-        assert np.percentile(errors, 99) <= 4
+        assert errors.mean() < 0.3 * slack
+        assert np.percentile(errors, 99) <= 4 * slack
 
 
 @pytest.mark.parametrize("name", ["1-filters", "1-boxes", "2-network", "2-objects", "2-default-volume"])

@@ -38,10 +38,10 @@ def picture(objects, inside=190, outside=70):
 
 
 def assert_same_objects(found, truth, least_iou=0.7):
-    assert len(np.unique(found)) == len(np.unique(truth))
+    assert len(np.unique(found[found > 0])) == len(np.unique(truth[truth > 0]))
     for number in range(1, truth.max() + 1):
         own = truth == number
-        match = found == np.bincount(found[own]).argmax()
+        match = (found == np.bincount(found[own]).argmax()) & (found > 0)
         assert np.sum(own & match) / np.sum(own | match) > least_iou
 
 

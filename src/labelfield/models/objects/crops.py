@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from labelfield.classes import UNLABELLED
 from labelfield.features.augmentation import Variation
@@ -43,10 +43,10 @@ class ObjectImage(NamedTuple):
         areas = np.bincount(objects.ravel())
         by_object = (_UNIT_SIDE / np.sqrt(np.maximum(areas, 1))).clip(*_WEIGHT_RANGE)
         own = np.where(objects > 0, by_object[objects], 0)
-        near = ndimage.maximum_filter(own, _WEIGHT_REACH)
+        near = scipy.ndimage.maximum_filter(own, _WEIGHT_REACH)
         weights = np.select([own > 0, near > 0], [own, near], 1)
         maps = np.dstack([flows_of(objects), weights, weights * is_whole[objects]]).astype(np.float32)
-        boxes = [box for box in ndimage.find_objects(objects) if box]
+        boxes = [box for box in scipy.ndimage.find_objects(objects) if box]
         centres = np.array([[(side.start + side.stop) // 2 for side in box] for box in boxes], np.intp)
         return cls(image, maps, centres.reshape(-1, 2))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from labelfield.classes import UNLABELLED
 from labelfield.models.mixture.decoder.network import at_zoom
@@ -35,7 +35,7 @@ class _Cutout(NamedTuple):
 
 def crowded(image: LabelledImage, is_whole: np.ndarray, rng: np.random.Generator) -> LabelledImage:
     """A new image, where copies of the whole objects lie against other objects, under new numbers."""
-    boxes = {number: box for number, box in enumerate(ndimage.find_objects(image.objects), 1) if box}
+    boxes = {number: box for number, box in enumerate(scipy.ndimage.find_objects(image.objects), 1) if box}
     scale, cutouts, discs = np.exp(rng.uniform(*_LOG_SCALES)), [], []
     for number, box in boxes.items():
         start, stop = np.array([(side.start, side.stop) for side in box]).T

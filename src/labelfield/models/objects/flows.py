@@ -5,7 +5,7 @@ distance from the outline, so they end on an object's skeleton, and rods and rin
 """
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 _LEAST_BLUR, _BLUR_PER_DEPTH = 0.7, 0.2
 """The distance is blurred by a share of its greatest value, so that a ragged outline leaves no ridges."""
@@ -16,14 +16,14 @@ _FULL_SLOPE = 0.5
 def flows_of(objects: np.ndarray) -> np.ndarray:
     """(*grid, axes) float32: the flow in an image or a volume of object numbers. It is zero outside them."""
     flows = np.zeros((*objects.shape, objects.ndim), np.float32)
-    for number, box in enumerate(ndimage.find_objects(objects), 1):
+    for number, box in enumerate(scipy.ndimage.find_objects(objects), 1):
         if box is None:
             continue
         inside = objects[box] == number
         padded = np.pad(inside, 1)
-        depths = ndimage.distance_transform_edt(padded)
+        depths = scipy.ndimage.distance_transform_edt(padded)
         blur = max(_LEAST_BLUR, _BLUR_PER_DEPTH * depths.max())
-        smooth = ndimage.gaussian_filter(depths, blur, mode="constant", truncate=3)
+        smooth = scipy.ndimage.gaussian_filter(depths, blur, mode="constant", truncate=3)
         slopes = np.stack(np.gradient(smooth), axis=-1)[padded]
         flows[box][inside] = slopes / np.maximum(np.linalg.norm(slopes, axis=1, keepdims=True), _FULL_SLOPE)
     return flows

@@ -10,8 +10,7 @@ Nothing here depends on the size or the shape of an object, and the time is abou
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from labelfield.runtime.records import stored_as
 
@@ -92,5 +91,5 @@ def _merged(
 
 
 def _components(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
-    graph = coo_array((np.ones(len(first), bool), (first, second)), (count, count))
-    return connected_components(graph, directed=False)[1]
+    graph = scipy.sparse.coo_array((np.ones(len(first), bool), (first, second)), (count, count))
+    return scipy.sparse.csgraph.connected_components(graph, directed=False)[1]

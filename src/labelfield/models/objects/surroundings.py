@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from labelfield.annotations.dataset import Dataset, Sample
 from labelfield.classes import UNLABELLED
@@ -49,6 +49,8 @@ def _outlines(patch: Patch) -> tuple[float, float]:
 def _read_with_rings(sample: Sample, width: int, background: int, window: Window | None) -> np.ndarray:
     window = window or sample.image.bounds
     wide = window.grown(width).overlap(sample.image.bounds)
-    near = ndimage.maximum_filter(sample.read_objects(wide) > 0, 2 * width + 1)[window.within(wide).slices]
+    near = scipy.ndimage.maximum_filter(sample.read_objects(wide) > 0, 2 * width + 1)[
+        window.within(wide).slices
+    ]
     mask = sample.read_mask(window)
     return np.where(near & (mask == UNLABELLED), np.uint8(background), mask)
