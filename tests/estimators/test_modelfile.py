@@ -8,7 +8,7 @@ from safetensors.numpy import load_file, save_file
 from scenes import scenes
 
 from labelfield import InputError, Segmenter, load
-from labelfield.estimators.migration import from_version_1
+from labelfield.estimators.migration import migrate
 from labelfield.runtime.records import flatten, rebuild, stored_as
 
 
@@ -71,7 +71,7 @@ def test_a_renamed_class_and_field_keep_their_place_in_the_file():
     before = stored_as("renamed")(make_dataclass("Before", ["old"]))
     description = flatten(before(3), {}, "model")
     after = stored_as("renamed", new="old")(make_dataclass("After", ["new"]))
-    assert rebuild(from_version_1(description), {}) == after(3)
+    assert rebuild(migrate(description, 1), {}) == after(3)
     assert flatten(after(3), {}, "model") == description
 
 

@@ -1,8 +1,9 @@
 """Bring the JSON of an older model file up to the current version.
 
-The numbers here are those that version 1's code held as constants. They must never follow today's defaults.
+The numbers here are those that the older code held as constants. They must never follow today's defaults.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 Record = dict[str, Any]
@@ -11,6 +12,9 @@ Record = dict[str, Any]
 def _record(tag: str, /, **fields: Any) -> Record:
     return {"type": tag, "fields": fields}
 
+
+_ADDED_IN_3: dict[str, Record] = {}
+"""For each tag, the fields that version 2 lacks, with the values under which a model works as it did."""
 
 _TAGS = {
     "pixel_model": "mixture",
@@ -62,7 +66,7 @@ _PAPER_SETTINGS: Record = {
     "boundary_range": [0.1, 0.9],
     "gate_reads_all_features": False,
 }
-_CONSTANTS: dict[str, Record] = {
+_ADDED_IN_2: dict[str, Record] = {
     "scaling": {"relative": False, "brightness": None, "limits": [-1, 4]},
     "mixture": {
         "depth": None,
@@ -100,14 +104,29 @@ _CONSTANTS: dict[str, Record] = {
 }
 
 
-def from_version_1(value: Any) -> Any:
-    """A part of version 1's tree of records, as version 2 has it. A user's own records pass unchanged."""
+def migrate(model: Record, version: int) -> Record:
+    """A tree of records of format `version`, as the current one has it. A user's own records are kept."""
+    for step in (_to_version_2, _to_version_3)[version - 1 :]:
+        model = _rewrite(model, step)
+    return model
+
+
+def _rewrite(value: Any, step: Callable[[str, Record], Record]) -> Any:
+    """Replace each record by what `step` makes of its tag and fields, from the leaves up."""
     if isinstance(value, list):
-        return list(map(from_version_1, value))
+        return [_rewrite(item, step) for item in value]
     if not isinstance(value, dict) or "array" in value:
         return value
-    tag = _TAGS.get(value["type"]) or value["type"]
-    fields = {_KEYS.get(tag, {}).get(key, key): from_version_1(item) for key, item in value["fields"].items()}
+    return step(value["type"], {key: _rewrite(item, step) for key, item in value["fields"].items()})
+
+
+def _to_version_3(tag: str, fields: Record) -> Record:
+    return _record(tag, **fields, **_ADDED_IN_3.get(tag, {}))
+
+
+def _to_version_2(tag: str, fields: Record) -> Record:
+    tag = _TAGS.get(tag, tag)
+    fields = {_KEYS.get(tag, {}).get(key, key): item for key, item in fields.items()}
     if tag == "scaling":
         del fields["peaks"]
     elif tag == "unary":
@@ -122,4 +141,4 @@ def from_version_1(value: Any) -> Any:
         fields["tile_margin"] = min(margin, fields["tile_side"] // 8)
         if not (is_grid and fields["decoder"]):
             fields["decoder"] = _record("superpixel_decoder")
-    return _record(tag, **fields, **_CONSTANTS.get(tag, {}))
+    return _record(tag, **fields, **_ADDED_IN_2.get(tag, {}))

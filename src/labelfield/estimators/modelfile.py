@@ -14,11 +14,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from labelfield.errors import InputError
-from labelfield.estimators.migration import from_version_1
+from labelfield.estimators.migration import migrate
 from labelfield.runtime.files import atomic
 from labelfield.runtime.records import UnknownRecordError, flatten, rebuild
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEY = "labelfield"
 # Importing an estimator's module registers every record that it can hold.
 _ESTIMATORS = {
@@ -97,8 +97,7 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     if not is_whole:
         raise InputError(f"{path}: the model file is damaged (its checksum does not match)")
     content = header["content"]
-    if header["version"] == 1:
-        content["model"] = from_version_1(content["model"])
+    content["model"] = migrate(content["model"], header["version"])
     return content, arrays
 
 
