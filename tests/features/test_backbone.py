@@ -49,6 +49,11 @@ def test_a_backbone_that_breaks_the_contract_is_refused(operation, cause, tmp_pa
         Backbone.open(own_backbone(tmp_path / "own.onnx", operation))
 
 
+def test_a_users_graph_cannot_be_made_shallower(tmp_path):
+    own = Backbone.open(own_backbone(tmp_path / "own.onnx"))
+    assert own.shallower(3) is own
+
+
 def test_onnx_runtime_keeps_no_telemetry(tmp_path):
     (home := tmp_path / "home").mkdir()
     code = "import sys; from labelfield.features.backbone import Backbone; Backbone.open(sys.argv[1])"

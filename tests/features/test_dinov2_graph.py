@@ -101,6 +101,13 @@ def test_the_rounded_graph_of_the_published_weights(pretrained):
     assert mean_cosine(pretrained.feature_maps(RGB)[-1], truth) > 0.99
 
 
+def test_a_shallower_backbone_gives_the_same_early_maps_and_one_more(pretrained):
+    whole, cut = pretrained.feature_maps(RGB), pretrained.shallower(7).feature_maps(RGB)
+    np.testing.assert_array_equal(cut[:-1], whole[:2])
+    assert mean_cosine(whole[1], whole[2]) < mean_cosine(cut[-1], whole[1]) < 0.99
+    assert pretrained.shallower(12) is pretrained
+
+
 def test_the_forward_pass_equals_transformers(pretrained):
     transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
     pixels = torch.tensor((RGB / 255 - MEAN) / SPREAD).float().permute(2, 0, 1)[None]

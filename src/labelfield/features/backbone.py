@@ -19,6 +19,7 @@ PRETRAINED = "facebook/dinov2-small"
 _REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 """Models name their backbone by checksum, so a later upload to the hub must not take its place."""
 _CHECKSUM = "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"
+_PRETRAINED_LAYERS = 12
 _WEIGHTS = "model.safetensors"
 _PROBE_SIDE = 448  # A multiple of every usual stride.
 
@@ -51,6 +52,17 @@ class Backbone:
         moved = replace(self, name=_name(features))
         moved._weights()
         return moved
+
+    def shallower(self, layers: int) -> "Backbone":
+        """This backbone, ended after so many of the default's 12 layers, with that layer as its last map.
+
+        A deeper DINOv2 ends at the same fraction of its depth. An ONNX file cannot be cut, and gives itself.
+        """
+        last = layers / _PRETRAINED_LAYERS
+        if last >= self.graph.taps[-1] or _find(self.name).suffix != ".safetensors":
+            return self
+        taps = (*(tap for tap in self.graph.taps if tap < last), last)
+        return replace(self, graph=replace(self.graph, taps=taps))
 
     @property
     def cache_key(self) -> str:

@@ -53,7 +53,8 @@ def assemble_dinov2(weights_path: Path, settings: GraphSettings) -> bytes:
                 f"{weights_path}: has patches of {patch} pixels, not {DINOV2_PATCH}; export it to ONNX"
             )
         depth = sum(name.endswith("norm1.weight") for name in weights)
-        return assemble(weights, [int(tap * depth) for tap in settings.taps], settings.weight_levels)
+        taps = [max(int(tap * depth), 1) for tap in settings.taps]
+        return assemble(weights, taps, settings.weight_levels)
     except (SafetensorError, KeyError) as error:
         raise InputError(f"{weights_path}: not the weights of a DINOv2 model ({error})") from error
 
