@@ -42,7 +42,7 @@ class Pair:
     def miou(self, label: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> tuple[float, float]:
         """The mean IoU in percent of `label(image, scores)` on the scored images, and its time."""
         start = time.perf_counter()
-        found = list(map(label, self.images[1::2], self.scores[1::2]))
+        found = list(map(label, self.images[1::2], self.scores[1::2], strict=True))
         seconds = time.perf_counter() - start
         return pixel_scores(self.masks[1::2], found)["mIoU"], seconds
 

@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -20,7 +20,6 @@ from benchmarks.harness.tables import figure_cells, print_header, print_row
 from benchmarks.peers.catalogue import PIXEL_PEERS, Peers
 
 Figures = dict[str, float]
-Result = TypeVar("Result")
 TIMES = TRAIN, PREDICT = "train, s", "predict, s"
 
 
@@ -94,7 +93,7 @@ class Comparison:
         predictions, predicting = self._timed(predict or method.label, images)
         return score(method.data.true_masks(images), predictions) | {TRAIN: training, PREDICT: predicting}
 
-    def _timed(self, work: Callable[[Any], Result], argument: object) -> tuple[Result, float]:
+    def _timed[Result](self, work: Callable[[Any], Result], argument: object) -> tuple[Result, float]:
         clock = (lambda: sum(os.times()[:4])) if self.options.cpu_time else time.perf_counter
         start = clock()
         return work(argument), clock() - start

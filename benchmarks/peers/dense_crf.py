@@ -31,4 +31,6 @@ class DenseCrf(NamedTuple):
 def tune(images: list[np.ndarray], masks: list[np.ndarray], scores: list[np.ndarray]) -> DenseCrf:
     """The best of 37 settings, of which the first changes nothing."""
     grid = map(DenseCrf._make, [(0, 5, 5, 0), *product((0, 3), (5, 20, 80), (2, 5, 13), (3, 10))])
-    return max(grid, key=lambda crf: round(pixel_scores(masks, map(crf, images, scores))["mIoU"], 1))
+    return max(
+        grid, key=lambda crf: round(pixel_scores(masks, map(crf, images, scores, strict=True))["mIoU"], 1)
+    )

@@ -193,7 +193,7 @@ def test_a_volume_is_shown_in_three_planes_at_its_true_proportions(open_page, tm
         list(map(picture, page.get_by_alt_text(name).all())) for name in ("Truth", "Prediction")
     )
     assert [plane.shape[:2] for plane in truths] == [(40, 60), (36, 60), (36, 40)]
-    assert all(map(np.array_equal, truths, predictions))
+    assert all(map(np.array_equal, truths, predictions, strict=True))
     assert np.array_equal(np.argwhere(truths[1][..., 0] != truths[1][0, 0, 0])[[0, -1]], [(6, 10), (14, 29)])
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from labelfield.classes import UNLABELLED, Classes
 from labelfield.images.source import ImageSource
 from labelfield.images.tiles import Window, cut_tiles
 
-Item = TypeVar("Item")
 Kind = Literal["masks", "objects", "boxes"]
 
 MaskReader = Callable[[Window | None], np.ndarray]
@@ -68,7 +67,7 @@ class Sample:
         assert self.objects is not None
         return self.objects(window)
 
-    def planes(self) -> list["Sample"]:
+    def planes(self) -> list[Sample]:
         """A 2-D sample for each labelled z-slice of a volume. An image is its own only plane."""
         if len(self.image.grid) == 2:
             return [self]
@@ -78,7 +77,7 @@ class Sample:
                 windows_at.setdefault(z, []).append(window.face(0))
         return [self.plane(z, 0, tuple(windows_at[z])) for z in sorted(windows_at)]
 
-    def plane(self, index: int, axis: int = 0, labelled: tuple[Window, ...] | None = None) -> "Sample":
+    def plane(self, index: int, axis: int = 0, labelled: tuple[Window, ...] | None = None) -> Sample:
         """The 2-D sample at `index` along z (axis 0), y (1) or x (2) of a volume."""
         image = self.image.plane(index, axis)
         return Sample(
@@ -114,7 +113,7 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.samples)
 
-    def planes(self) -> "Dataset":
+    def planes(self) -> Dataset:
         """The dataset with each volume replaced by its labelled z-slices, and a few others as unlabelled."""
         unlabelled = [image for image in self.unlabelled if len(image.grid) == 2]
         for sample in (*self.samples, *(Sample("", image, labelled=()) for image in self.unlabelled)):
@@ -131,7 +130,7 @@ def blocks_of(grid: tuple[int, ...]) -> list[Window]:
     return [tile.core for tile in cut_tiles(grid, _BLOCK[-len(grid) :])]
 
 
-def spread(items: list[Item], most: int) -> list[Item]:
+def spread[Item](items: list[Item], most: int) -> list[Item]:
     """At most so many of the items, evenly spaced."""
     count = min(most, len(items))
     return [items[(2 * at + 1) * len(items) // (2 * count)] for at in range(count)]

@@ -55,7 +55,7 @@ def finish_samples(samples: Sequence[Sample]) -> tuple[Sample, ...]:
     """
     if len({len(sample.image.grid) for sample in samples}) > 1:
         samples = [plane for sample in samples for plane in sample.planes()]
-    return tuple(map(_finished, samples, _distinct_stems(samples)))
+    return tuple(map(_finished, samples, _distinct_stems(samples), strict=True))
 
 
 def with_equal_bands(images: list[ImageSource], diagnostics: Diagnostics) -> list[ImageSource]:

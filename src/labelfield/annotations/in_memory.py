@@ -85,7 +85,7 @@ def _with_masks(
     diagnostics.stop_if_problems()
     if classes is not None:
         values, colours = classes.values or range(len(classes)), classes.colours or [None] * len(classes)
-        listed = ClassList("the model", tuple(map(Entry, classes.names, values, colours)))
+        listed = ClassList("the model", tuple(map(Entry, classes.names, values, colours, strict=True)))
     if options.binary or all(scan.source.path for scan in scans):  # The same rules as in a folder.
         dataset = mask_dataset(rows, listed, options, diagnostics)
     elif are_numbered(scans, listed, options):

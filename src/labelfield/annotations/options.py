@@ -54,7 +54,7 @@ class Options:
         return None if self.spacing is None else Spacing.parse(self.spacing)
 
     @property
-    def ignored(self) -> "Ignored":
+    def ignored(self) -> Ignored:
         is_many = isinstance(self.ignore, Iterable) and not isinstance(self.ignore, str)
         given: Any = self.ignore if is_many else [self.ignore]
         words = [clean_name(str(item)) for item in given if item is not None and str(item).strip()]

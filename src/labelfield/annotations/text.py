@@ -2,14 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
 import msgspec
 
 from labelfield.errors import InputError
-
-Layout = TypeVar("Layout")
 
 MAX_JSON_BYTES = 2**30
 """For the annotations of many images. The largest file of the COCO data set is under half of this."""
@@ -68,7 +66,7 @@ def read_xml(path: Path, limit: int = MAX_TEXT_BYTES) -> Element:
     return root
 
 
-def validated(content: object, layout: type[Layout]) -> Layout:
+def validated[Layout](content: object, layout: type[Layout]) -> Layout:
     """Parsed content as the type `layout`. Raises ValueError, naming the entry, if it does not fit."""
     try:
         return msgspec.convert(content, layout, strict=False)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _ROWS_SHOWN, _NAMES_SHOWN = 20, 5
 
 
-def show_report(report: "BatchReport", output: Path) -> None:
+def show_report(report: BatchReport, output: Path) -> None:
     """Print what a batch did, and then fail if any of its images did."""
     for reason in dict.fromkeys(report.passed_over.values()):
         names = [path.name for path, why in report.passed_over.items() if why == reason]

@@ -73,7 +73,7 @@ def demo(
     typer.echo(f"Labelled a second photograph: see {output / 'labels' / 'overlays' / unseen.name}")
 
 
-def _draw_strokes(shape: tuple[int, int]) -> "np.ndarray":
+def _draw_strokes(shape: tuple[int, int]) -> np.ndarray:
     import cv2
     import numpy as np
 

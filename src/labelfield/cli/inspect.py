@@ -38,7 +38,7 @@ def inspect(
         export_dataset(dataset, export)
 
 
-def _overview(dataset: "Dataset") -> Iterator[str]:
+def _overview(dataset: Dataset) -> Iterator[str]:
     images = [sample.image for sample in dataset.samples]
     grids = sorted((image.grid for image in images), key=math.prod)
     sizes = " to ".join(dict.fromkeys(" x ".join(map(str, grid[::-1])) for grid in (grids[0], grids[-1])))
@@ -59,7 +59,7 @@ def _overview(dataset: "Dataset") -> Iterator[str]:
     yield from (f"skipped  {with_flags(skipped)}" for skipped in dataset.skipped)
 
 
-def _class_table(dataset: "Dataset", counts: "ClassCounts") -> Iterator[str]:
+def _class_table(dataset: Dataset, counts: ClassCounts) -> Iterator[str]:
     has_boxes = dataset.kind == "boxes"
     heading, amounts = ("boxes", counts.objects) if has_boxes else (_elements(dataset), counts.pixels)
     total, has_objects = int(amounts.sum()), dataset.kind == "objects"
@@ -73,5 +73,5 @@ def _class_table(dataset: "Dataset", counts: "ClassCounts") -> Iterator[str]:
         yield f"\n{total / pixels:.2%} of the {heading} are labelled."
 
 
-def _elements(dataset: "Dataset") -> str:
+def _elements(dataset: Dataset) -> str:
     return "pixels" if len(dataset.samples[0].image.grid) == 2 else "voxels"

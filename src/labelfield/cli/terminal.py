@@ -20,7 +20,7 @@ class _Notices(logging.Handler):
 class _Compilations(logging.Handler):
     """Says once why the run is slow, if it compiles enough to be, and counts the kernels on the bar."""
 
-    def __init__(self, bar: "_Bar | None") -> None:
+    def __init__(self, bar: _Bar | None) -> None:
         super().__init__()
         self._bar, self._count = bar, 0
 

@@ -107,7 +107,7 @@ def train(
     typer.echo(f"Wrote {output}")
 
 
-def _configured(estimator: Any, parameters: dict[str, Any], dataset: "Dataset") -> Any:
+def _configured(estimator: Any, parameters: dict[str, Any], dataset: Dataset) -> Any:
     for name in parameters.keys() - estimator.get_params().keys():
         raise InputError(
             f"--{name.replace('_', '-')} does not apply to {dataset.kind}, which this data holds"

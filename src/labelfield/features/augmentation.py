@@ -22,7 +22,7 @@ class Tone(NamedTuple):
     spread: np.ndarray
 
     @classmethod
-    def of(cls, images: Collection[np.ndarray]) -> "Tone":
+    def of(cls, images: Collection[np.ndarray]) -> Tone:
         """Of some images, each given as a sample of its pixels (n, bands)."""
         mean, spread = (
             np.array([statistic(pixels, axis=0) for pixels in images], np.float32).mean(axis=0)
@@ -44,7 +44,7 @@ class Variation(NamedTuple):
     """Its deviation, over the image's own."""
 
     @classmethod
-    def draw(cls, allowed: Collection[Change], rng: np.random.Generator) -> "Variation":
+    def draw(cls, allowed: Collection[Change], rng: np.random.Generator) -> Variation:
         changes = frozenset(one for one in ALL_CHANGES if rng.random() < _CHANCES[one] and one in allowed)
         found = cls(changes, int(rng.integers(1, 4)) * ("turn" in changes))
         if "exposure" in changes:
@@ -80,4 +80,4 @@ def _one_or_both(
 ) -> np.ndarray:
     """A draw from each of two ranges, of which one may be set to zero."""
     kept = rng.choice([(1, 0), (0, 1), (1, 1)], p=(0.4, 0.4, 0.2))
-    return kept * (rng.uniform(*first), rng.uniform(*second))
+    return np.multiply(kept, (rng.uniform(*first), rng.uniform(*second)))

@@ -40,20 +40,20 @@ class Backbone:
     """Unused by an ONNX file, which is its own graph."""
 
     @classmethod
-    def open(cls, features: str | os.PathLike[str]) -> "Backbone":
+    def open(cls, features: str | os.PathLike[str]) -> Backbone:
         """Load "pretrained", a folder with DINOv2's published files, or an ONNX file."""
         path = _find(name := _name(features))
         backbone = cls(name, _checksum(path), networks.DINOV2_PATCH)
         network = backbone.load()
         return backbone if path.suffix == ".safetensors" else replace(backbone, patch=_stride(network, path))
 
-    def moved_to(self, features: str | os.PathLike[str]) -> "Backbone":
+    def moved_to(self, features: str | os.PathLike[str]) -> Backbone:
         """This backbone, with its weights at another place; `InputError` if they are not there."""
         moved = replace(self, name=_name(features))
         moved._weights()
         return moved
 
-    def shallower(self, layers: int) -> "Backbone":
+    def shallower(self, layers: int) -> Backbone:
         """This backbone, ended after so many of the default's 12 layers, with that layer as its last map.
 
         A deeper DINOv2 ends at the same fraction of its depth. An ONNX file cannot be cut, and gives itself.

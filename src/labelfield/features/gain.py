@@ -40,7 +40,7 @@ class Brightness:
     """Between neighbouring grey levels, if the training images that show one agree on it."""
 
     @classmethod
-    def fit(cls, images: list[np.ndarray], classes: list[np.ndarray], span: float) -> "Brightness":
+    def fit(cls, images: list[np.ndarray], classes: list[np.ndarray], span: float) -> Brightness:
         """From samples of pixels (n, bands), whose usual values cover a range of `span`."""
         steps = [*filter(None, map(_step, images))]
         step = (

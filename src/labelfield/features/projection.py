@@ -16,7 +16,7 @@ class Projection:
     offset: np.ndarray
 
     @classmethod
-    def fit(cls, samples: np.ndarray, width: int) -> "Projection":
+    def fit(cls, samples: np.ndarray, width: int) -> Projection:
         """The first `width` principal components of (n, D) standardised samples, padded with zeros.
 
         They are half whitened: the first has unit variance, and the rest keep the square root of their share,

@@ -52,7 +52,7 @@ class Scaling:
         sources: Sequence[ImageSource],
         rgb_bands: Sequence[int] | None = None,
         labelled: LabelledPixels | None = None,
-    ) -> "Scaling":
+    ) -> Scaling:
         """The range of most pixels of the `sources`, made to hold every class that is `labelled`."""
         first, bands, dtype = sources[0], sources[0].bands, _kind(sources[0])
         for source in sources:
@@ -78,7 +78,7 @@ class Scaling:
         brightness = Brightness.fit(images, labelled.classes, float(np.mean(high - low)))
         return cls(dtype, low, high, shown * (3 // len(shown)), brightness)
 
-    def for_image(self, source: ImageSource) -> "Scaling":
+    def for_image(self, source: ImageSource) -> Scaling:
         """This scaling in the units of an image, or `InputError` if no gain makes the image fit."""
         dtype = _kind(source)
         if source.bands != len(self.low) or (dtype != self.dtype and self.brightness is None):
@@ -117,7 +117,7 @@ class Scaling:
             np.nan_to_num(rows.clip(*self.limits, out=rows), copy=False, nan=0.5)
         return rows.astype(np.float32, copy=False).reshape(pixels.shape)
 
-    def of_scaled(self) -> "Scaling":
+    def of_scaled(self) -> Scaling:
         """The scaling of pixels that this one has been applied to already."""
         return replace(self, dtype="float", low=np.zeros_like(self.low), high=np.ones_like(self.high))
 
@@ -132,7 +132,7 @@ class Scaling:
     def _is_8_bit(self) -> bool:
         return self.dtype == "uint8" and not self.low.any() and bool(np.all(self.high == 255))
 
-    def _from_units_of(self, own: "Scaling", pixels: np.ndarray) -> np.ndarray:
+    def _from_units_of(self, own: Scaling, pixels: np.ndarray) -> np.ndarray:
         values = self.low + (self.high - self.low) * own.apply(pixels)
         if self.dtype == "float":
             return values

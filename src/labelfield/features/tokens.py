@@ -33,7 +33,7 @@ class Tokens:
     fades: bool = True
     """Whether one tile fades into the next across their margins. A plain cut shows as a straight outline."""
 
-    def fitted(self, samples: Sequence[Sequence[np.ndarray]]) -> "Tokens":
+    def fitted(self, samples: Sequence[Sequence[np.ndarray]]) -> Tokens:
         """These tokens with components fitted to what `sample` gave for some images."""
         layers = [np.concatenate(layer) for layer in zip(*samples, strict=True)]
         widths = zip(layers, self.widths[-len(layers) :], strict=True)

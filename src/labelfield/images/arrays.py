@@ -82,7 +82,7 @@ class Chunked:
         self, path: Path, read_box: ReadBox, shape: Sides, chunk: Sides, dtype: np.dtype, least: Sides = ()
     ) -> None:
         chunk = [side * math.ceil(wanted / side) for side, wanted in zip_longest(chunk, least, fillvalue=1)]
-        if math.prod(map(min, chunk, shape)) > MAX_DECODED_PIXELS:
+        if math.prod(map(min, chunk, shape, strict=True)) > MAX_DECODED_PIXELS:
             raise InputError(f"{path}: its chunks hold over {MAX_DECODED_PIXELS:,} values; save smaller ones")
         self._read_box, self._bounds, self._chunk, self._dtype = read_box, Window.whole(shape), chunk, dtype
         # A Zarr folder does not show that a chunk was written again, so openings share no chunks.

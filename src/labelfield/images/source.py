@@ -26,7 +26,7 @@ class ImageSource(ABC):
     """Height, width and bands; or depth, height, width and bands."""
     dtype: np.dtype
     nodata: float | None = None
-    valid: "ImageSource | None" = None
+    valid: ImageSource | None = None
     """One band on the same grid that is zero where there is no measurement, such as a GeoTIFF's mask."""
     georeference: Georeference | None = None
     spacing: Spacing | None = None
@@ -78,7 +78,7 @@ class ImageSource(ABC):
         missing = self.missing(pixels, window)
         return pixels.reshape(-1, self.bands) if missing is None else pixels[~missing]
 
-    def plane(self, index: int, axis: int = 0) -> "ImageSource":
+    def plane(self, index: int, axis: int = 0) -> ImageSource:
         """A lazy 2-D view of a volume, at `index` along z (axis 0), y (1) or x (2)."""
         if len(self.grid) != 3 or not 0 <= index < self.grid[axis]:
             raise IndexError(f"{self.name}: a grid of {self.grid} has no plane {index} along axis {axis}")
@@ -211,7 +211,7 @@ class Stack(NamedTuple):
         names = [f"{self.name}, frame {at + 1}" for at in range(len(groups))] if groups[1:] else [self.name]
         return tuple(Volume(group, name, self.spacing) for group, name in zip(groups, names, strict=True))
 
-    def with_spacing(self, spacing: Spacing | None) -> "Stack":
+    def with_spacing(self, spacing: Spacing | None) -> Stack:
         """Give the slices this spacing, and the voxels too if it has three sizes."""
         for image in self.slices:
             image.spacing = spacing and spacing.in_plane

@@ -46,7 +46,7 @@ class Spacing(NamedTuple):
     unit: str
 
     @classmethod
-    def parse(cls, given: "SpacingLike") -> "Spacing":
+    def parse(cls, given: SpacingLike) -> Spacing:
         """What a user gave: text such as `0.25um` or `50x4x4nm`, or bare numbers. One number is y and x."""
         sizes, unit = given if isinstance(given, Spacing) else ((), UNKNOWN_UNIT)
         if isinstance(given, str):
@@ -64,14 +64,14 @@ class Spacing(NamedTuple):
         return spacing
 
     @classmethod
-    def stated(cls, sizes: Sequence[float], unit: str) -> "Spacing | None":
+    def stated(cls, sizes: Sequence[float], unit: str) -> Spacing | None:
         """What a file says, with its unit in our spelling; None if that is no calibration."""
         if _folded(unit) in ("", "pixel", "px") or not all(0 < size < math.inf for size in sizes):
             return None
         return cls(tuple(map(float, sizes)), _SPELLINGS.get(_folded(unit), unit))
 
     @classmethod
-    def of_axes(cls, lengths: Sequence[tuple[float, str]]) -> "Spacing | None":
+    def of_axes(cls, lengths: Sequence[tuple[float, str]]) -> Spacing | None:
         """From a size and a unit for z, y and x, or y and x. A z that is not known is left out."""
         *depth, down, across = (cls.stated([size], unit) for size, unit in lengths)
         if across is None:
@@ -82,7 +82,7 @@ class Spacing(NamedTuple):
     def converts_to(self, unit: str) -> bool:
         return unit == self.unit or {unit, self.unit} <= METRES.keys()
 
-    def to(self, unit: str) -> "Spacing":
+    def to(self, unit: str) -> Spacing:
         """The same lengths in another unit."""
         unit = _SPELLINGS.get(_folded(unit), unit)
         if unit == self.unit:
@@ -92,7 +92,7 @@ class Spacing(NamedTuple):
         factor = METRES[self.unit] / METRES[unit]
         return Spacing(tuple(float(f"{size * factor:.12g}") for size in self.sizes), unit)
 
-    def ratio(self, other: "Spacing") -> tuple[float, ...] | None:
+    def ratio(self, other: Spacing) -> tuple[float, ...] | None:
         """These sizes over the other's, on the last axes that both have; None if they cannot be compared."""
         if not self.converts_to(other.unit):
             return None
@@ -100,7 +100,7 @@ class Spacing(NamedTuple):
         return tuple(ours / theirs for ours, theirs in pairs)[::-1]
 
     @property
-    def in_plane(self) -> "Spacing":
+    def in_plane(self) -> Spacing:
         """The sizes along y and x."""
         return Spacing(self.sizes[-2:], self.unit)
 

@@ -52,30 +52,32 @@ class Window(tuple[int, ...]):
 
     @property
     def slices(self) -> tuple[slice, ...]:
-        return tuple(map(slice, self.start, self.stop))
+        return tuple(map(slice, self.start, self.stop, strict=True))
 
-    def meets(self, other: "Window") -> bool:
+    def meets(self, other: Window) -> bool:
         return min(self.overlap(other).shape) > 0
 
-    def overlap(self, other: "Window") -> "Window":
+    def overlap(self, other: Window) -> Window:
         """The part shared with a window that meets this one."""
-        return Window(*map(max, self.start, other.start), *map(min, self.stop, other.stop))
+        return Window(
+            *map(max, self.start, other.start, strict=True), *map(min, self.stop, other.stop, strict=True)
+        )
 
-    def within(self, outer: "Window") -> "Window":
+    def within(self, outer: Window) -> Window:
         """The same pixels, counted from the corner of `outer`."""
         return Window(*(edge - origin for edge, origin in zip(self, outer.start * 2, strict=True)))
 
-    def face(self, axis: int) -> "Window":
+    def face(self, axis: int) -> Window:
         """This window without one of its axes."""
         return Window(*(edge for at, edge in enumerate(self) if at % len(self.start) != axis))
 
-    def through(self, axis: int, start: int, stop: int) -> "Window":
+    def through(self, axis: int, start: int, stop: int) -> Window:
         """This window with a further axis, which undoes `face`."""
         return Window(
             *self.start[:axis], start, *self.start[axis:], *self.stop[:axis], stop, *self.stop[axis:]
         )
 
-    def grown(self, margin: int | Sequence[int]) -> "Window":
+    def grown(self, margin: int | Sequence[int]) -> Window:
         """This window with a margin around it, which is one width or one for each axis."""
         margins = _per_axis(margin, len(self.start))
         return Window(
@@ -100,7 +102,7 @@ def cut_tiles(grid: Sequence[int], side: int | Sequence[int], margin: int | Sequ
 
     `side` and `margin` are one length, or one for each axis.
     """
-    whole, spans = Window.whole(grid), map(_spans, grid, _per_axis(side, len(grid)))
+    whole, spans = Window.whole(grid), map(_spans, grid, _per_axis(side, len(grid)), strict=True)
     cores = (Window(*(start for start, _ in box), *(stop for _, stop in box)) for box in product(*spans))
     return [Tile(core, core.grown(margin).overlap(whole)) for core in cores]
 

@@ -28,7 +28,7 @@ class Factors(NamedTuple):
     log_scale: np.ndarray
 
     @classmethod
-    def of(cls, edges: EdgeSet) -> "Factors":
+    def of(cls, edges: EdgeSet) -> Factors:
         theta = edges.theta.astype(np.float64)
         diagonal = theta.diagonal().copy()
         np.fill_diagonal(theta, theta.min())

@@ -24,7 +24,7 @@ class MlpSettings:
     prescaled: int = 0
     """How many of the first inputs keep their scale, so that the prior favours the larger ones."""
 
-    def for_classes(self, count: int) -> "MlpSettings":
+    def for_classes(self, count: int) -> MlpSettings:
         """These settings, which suit up to two dozen classes, grown to suit `count` of them."""
         growth = max(count / 24, 1)
         return replace(

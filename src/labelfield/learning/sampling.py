@@ -1,11 +1,9 @@
 """Bounded samples that keep what is rare."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-Table = TypeVar("Table", bound=tuple[Any, ...])
 
 
 def sample_by_importance(
@@ -40,14 +38,14 @@ def cover_classes(
     return np.sort(order[~free])
 
 
-def concatenate(tables: Sequence[Table]) -> Table:
+def concatenate[Table: tuple[Any, ...]](tables: Sequence[Table]) -> Table:
     """Join named tuples of arrays, field by field."""
     columns = (None if parts[0] is None else np.concatenate(parts) for parts in zip(*tables, strict=True))
     kind: Any = type(tables[0])
     return kind(*columns)
 
 
-def take(table: Table, rows: np.ndarray) -> Table:
+def take[Table: tuple[Any, ...]](table: Table, rows: np.ndarray) -> Table:
     """Some rows of a named tuple of arrays."""
     kind: Any = type(table)
     return kind(*(None if column is None else column[rows] for column in table))

@@ -30,14 +30,14 @@ class Labelling:
     """How unlike the training images the window is. Over 1 is unfamiliar."""
 
     @classmethod
-    def blank(cls, shape: tuple[int, ...], class_count: int, probabilities: bool) -> "Labelling":
+    def blank(cls, shape: tuple[int, ...], class_count: int, probabilities: bool) -> Labelling:
         """The labelling of an area with no measurements, where every class is as likely as the next."""
         labels = np.full(shape, UNLABELLED, np.uint8)
         if not probabilities:
             return cls(labels)
         return cls(labels, np.full((*shape, class_count), 1 / class_count, np.float32))
 
-    def without(self, missing: np.ndarray | None) -> "Labelling":
+    def without(self, missing: np.ndarray | None) -> Labelling:
         """Blank, in place, the pixels (H, W) that hold no measurement."""
         if missing is not None:
             self.labels[missing] = UNLABELLED
@@ -47,7 +47,7 @@ class Labelling:
                 self.objects[missing] = 0
         return self
 
-    def at(self, index: int | tuple[slice, ...] | None) -> "Labelling":
+    def at(self, index: int | tuple[slice, ...] | None) -> Labelling:
         """A view of some of the pixels, with `index` as NumPy takes it."""
         probabilities, objects = (
             None if one is None else one[index] for one in (self.probabilities, self.objects)

@@ -63,7 +63,7 @@ class PaintedImage:
         for box in self.strokes.boxes():
             window = Window(*box.start[count:], *box.stop[count:])
             group = tuple(np.floor_divide(window.start, _GROUP_SIDES[-len(window.start) :]))
-            for position in product(*map(range, box.start[:count], box.stop[:count])):
+            for position in product(*map(range, box.start[:count], box.stop[:count], strict=True)):
                 groups.setdefault((position, group), []).append(window)
         found: dict[Position, tuple[Window, ...]] = {}
         for (position, _), boxes in sorted(groups.items()):

@@ -91,6 +91,6 @@ class SparseArray:
         return Window(*starts, *stops), tuple(inside)
 
 
-def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> "np.ndarray | SparseArray":
+def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray | SparseArray:
     """The data of an empty layer. A small one gets NumPy's, which every other plugin can take."""
     return np.zeros(shape, dtype) if math.prod(shape) <= _MOST_DENSE_VALUES else SparseArray(shape, dtype)

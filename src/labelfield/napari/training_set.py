@@ -19,7 +19,7 @@ from labelfield.outputs.objects import background_of
 @dataclass(frozen=True, eq=False)
 class TrainedModel:
     segmenter: Segmenter
-    training_set: "TrainingSet | None" = None
+    training_set: TrainingSet | None = None
     """None for a model from a file."""
     is_preview: bool = False
     """Whether, to be quick, it took painted objects for strokes, and the planes of volumes for images."""

@@ -42,7 +42,7 @@ class MaskCoding:
     """(256, 3) uint8: the colour of each stored value, if they all fit in a byte."""
 
     @classmethod
-    def of(cls, classes: Classes, original_values: bool = False) -> "MaskCoding":
+    def of(cls, classes: Classes, original_values: bool = False) -> MaskCoding:
         used = list(classes.values if original_values and classes.values else range(len(classes)))
         unlabelled = next(value for value in (UNLABELLED, *range(UNLABELLED)) if value not in used)
         values = np.array(used + [unlabelled] * (256 - len(used)))

@@ -56,7 +56,7 @@ class Runs(NamedTuple):
         padded[inside.within(window).slices] = pixels.reshape(inside.shape)
         return padded
 
-    def with_values(self, values: np.ndarray) -> "Runs":
+    def with_values(self, values: np.ndarray) -> Runs:
         """The runs with other values (R,). Neighbours that have become equal are merged."""
         begins = self.starts % self.grid[-1] == 0
         begins[1:-1] |= values[1:] != values[:-1]
@@ -67,7 +67,7 @@ class Runs(NamedTuple):
         firsts = np.concatenate([[0], np.bincount(self.values).cumsum()])
         return np.argsort(self.values, kind="stable"), firsts
 
-    def pieces(self) -> tuple["Runs", np.ndarray]:
+    def pieces(self) -> tuple[Runs, np.ndarray]:
         """Number the pieces of one value that are joined by their sides, from 0 in reading order.
 
         Returns the runs with those numbers, and each piece's value.

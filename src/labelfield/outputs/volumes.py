@@ -107,7 +107,7 @@ def stored_shape(stack: Stack, axes: str) -> tuple[int, ...]:
 
 def chunk_shape(stack: Stack, axes: str) -> tuple[int, ...]:
     sides = dict(zip("ZYX", _VOLUME_CHUNK if stack.depth > 1 else _SLICE_CHUNK, strict=True))
-    return tuple(map(min, (sides.get(letter, 1) for letter in axes), stored_shape(stack, axes)))
+    return tuple(map(min, (sides.get(letter, 1) for letter in axes), stored_shape(stack, axes), strict=True))
 
 
 def stored_blocks(stack: Stack, axes: str) -> Iterator[tuple[tuple[slice, ...], np.ndarray]]:

@@ -122,9 +122,7 @@ def _label(
     return entries
 
 
-def _run(
-    writer: ImageWriter, jobs: Sequence[ImageJob]
-) -> Generator[tuple[ImageJob, Entry | Failure], None, None]:
+def _run(writer: ImageWriter, jobs: Sequence[ImageJob]) -> Generator[tuple[ImageJob, Entry | Failure]]:
     """Small images are labelled side by side. Large ones follow one by one, with their tiles side by side."""
     most_tiles = _MOST_TILES_IN_ONE_TASK if len(jobs) >= 2 * job_count() else 1
     large = []

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from labelfield.errors import InputError
 from labelfield.images.opening import open_stack
@@ -13,12 +13,10 @@ from labelfield.pipeline.external_scores import are_folders, scores_for_stack
 from labelfield.pipeline.stacks import PreparedStack, prepare_stack
 from labelfield.runtime.tasks import map_tasks
 
-Result = TypeVar("Result")
-
 _MOST_COLOUR_BANDS = 4
 
 
-def for_each_stack(
+def for_each_stack[Result](
     task: Callable[[PreparedStack], Result],
     model: Model,
     images: Any,
@@ -51,7 +49,7 @@ def for_each_stack(
     return results if is_batch else results[0]
 
 
-def for_each_image(
+def for_each_image[Result](
     task: Callable[[Labeller], Result], model: Model, images: Any, scores: Any, cache: bool = False
 ) -> Result | list[Result]:
     """`task` of one image's labeller, or a list of the results for several. The model must refuse stacks."""

@@ -44,7 +44,7 @@ class _Fade(NamedTuple):
     probabilities: Any = 0
     objects: Any = 0
 
-    def plus(self, part: Labelling, weights: np.ndarray) -> "_Fade":
+    def plus(self, part: Labelling, weights: np.ndarray) -> _Fade:
         probabilities = self.probabilities + part.probabilities * weights[..., None]
         objects = 0 if part.objects is None else self.objects + part.objects
         return _Fade(self.tile_count + 1, probabilities, objects)
@@ -111,7 +111,9 @@ class Tiling:
             own, core = np.zeros(tile.window.shape, np.uint32), tile.core_in_window
             own[core] = self._stitcher.add(tile, labelling.objects)[core]
             labelling = replace(labelling, objects=own)
-        for bands in product(*map(_bands, tile.core.start, tile.core.stop, self._grid, self._reaches)):
+        for bands in product(
+            *map(_bands, tile.core.start, tile.core.stop, self._grid, self._reaches, strict=True)
+        ):
             starts, stops, tile_counts, weights = zip(*bands, strict=True)
             window, tile_count = Window(*starts, *stops), math.prod(tile_counts)
             part = labelling.at(window.within(tile.window).slices)

@@ -47,10 +47,12 @@ class Advice(NamedTuple):
     """Sentences, the most useful first."""
 
     @classmethod
-    def on(cls, model: MixtureModel) -> "Advice":
+    def on(cls, model: MixtureModel) -> Advice:
         keys, classes = keys_of(model.classes), []
         if found := model.reliability:
-            classes = list(map(ClassQuality, keys, found.iou, np.subtract(found.area_bias, 1).tolist()))
+            classes = list(
+                map(ClassQuality, keys, found.iou, np.subtract(found.area_bias, 1).tolist(), strict=True)
+            )
             classes.sort(key=lambda one: np.nan_to_num(one.iou, nan=-1))
         if model.estimate is not None:
             no_estimate, steps = "", list(_from_estimate(model.estimate, keys, classes))

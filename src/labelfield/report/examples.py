@@ -64,7 +64,7 @@ class _Marks(NamedTuple):
     unmatched: np.ndarray
     """The numbers of the objects that the other side lacks."""
 
-    def plane(self, index: tuple[slice | int, ...]) -> "_Marks":
+    def plane(self, index: tuple[slice | int, ...]) -> _Marks:
         return _Marks(self.labels[index], self.numbers[index], self.unmatched)
 
 
@@ -114,7 +114,7 @@ def _shown_window(sample: Sample, as_objects: bool) -> Window:
 
 def _place(window: Window) -> str:
     names = ("slices", "rows", "columns")[-len(window.shape) :]
-    return ", ".join(map("{} {}–{}".format, names, window.start, window.stop))
+    return ", ".join(map("{} {}–{}".format, names, window.start, window.stop, strict=True))
 
 
 def _planes(mask: np.ndarray, window: Window) -> dict[str, tuple[slice | int, ...]]:

@@ -63,7 +63,9 @@ def confusion_of(keys: Sequence[Key], table: np.ndarray) -> Confusion:
     truths, predictions, hits = table.sum(axis=1), table.sum(axis=0), np.diag(table)
     wrong = table - np.diag(hits)
     with np.errstate(invalid="ignore"):
-        scores = list(map(ClassScore, keys, truths / table.sum(), hits / truths, hits / predictions))
+        scores = list(
+            map(ClassScore, keys, truths / table.sum(), hits / truths, hits / predictions, strict=True)
+        )
         by_row = np.nan_to_num(table / truths[:, None])
     commonest = np.argsort(-wrong, axis=None, kind="stable")[: min(_MOST_MISTAKES, np.count_nonzero(wrong))]
     mistakes = [

@@ -50,7 +50,7 @@ def writing(path: Path) -> Iterator[None]:
     """Name `path` in an error such as a full disk, which otherwise names no file, or a temporary one."""
     try:
         yield
-    except (ConnectionError, WriteError):
+    except ConnectionError, WriteError:
         raise
     except OSError as error:
         raise WriteError(error.errno, f"cannot write it: {error.strerror or error}", str(path)) from error

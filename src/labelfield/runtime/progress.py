@@ -4,9 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
-Item = TypeVar("Item")
 Watcher = Callable[[str, int, int], None]
 """Called with a stage's name, the steps done and the steps in all. It may raise to cancel the work."""
 
@@ -26,7 +24,7 @@ def watching(watcher: Watcher | None) -> Iterator[None]:
         _watcher.reset(token)
 
 
-def track(items: Iterable[Item], stage: str, total: int) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], stage: str, total: int) -> Iterator[Item]:
     """Yield `items`, reporting each as a step of `stage`."""
     watcher = _watcher.get() or (lambda *_: None)
     watcher(stage, 0, total)

@@ -2,11 +2,9 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-Class = TypeVar("Class", bound=type)
 
 _classes: dict[str, type] = {}
 _tags: dict[type, str] = {}
@@ -17,7 +15,7 @@ class UnknownRecordError(LookupError):
     """No class that has been imported is `stored_as` this tag."""
 
 
-def stored_as(tag: str, /, **keys: str) -> Callable[[Class], Class]:
+def stored_as[Class: type](tag: str, /, **keys: str) -> Callable[[Class], Class]:
     """Let a dataclass or a named tuple be saved under `tag`. The tag is in the file; its name is not.
 
     Each field is stored under its name, unless `keys` gives another: a renamed field keeps its old key.

@@ -8,15 +8,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from labelfield.errors import InputError
 from labelfield.runtime.cluster import Cluster
 from labelfield.runtime.native_threads import single_threaded_libraries
 from labelfield.runtime.progress import track
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _jobs: ContextVar[int | None] = ContextVar("jobs", default=None)
 _cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
@@ -63,7 +60,7 @@ def _as_memory_errors() -> Iterator[None]:
         raise
 
 
-def map_tasks(
+def map_tasks[Item, Result](
     task: Callable[[Item], Result], items: Sequence[Item], stage: str | None = None, *, portable: bool = False
 ) -> Iterator[Result]:
     """Yield `task(item)` for each item, in order, holding only a few results at a time.
@@ -81,28 +78,32 @@ def map_tasks(
     return results if stage is None else _tracked(results, stage, len(items))
 
 
-def _tracked(results: Generator[Result], stage: str, total: int) -> Iterator[Result]:
+def _tracked[Result](results: Generator[Result], stage: str, total: int) -> Iterator[Result]:
     """If a watcher cancels the work, running tasks end before its exception travels on."""
     with closing(results):
         yield from track(results, stage, total)
 
 
-def _run(task: Callable[[Item], Result], jobs: int, item: Item) -> Result:
+def _run[Item, Result](task: Callable[[Item], Result], jobs: int, item: Item) -> Result:
     with workers(jobs):
         return task(item)
 
 
-def _on_threads(task: Callable[[Item], Result], items: Sequence[Item], jobs: int) -> Generator[Result]:
+def _on_threads[Item, Result](
+    task: Callable[[Item], Result], items: Sequence[Item], jobs: int
+) -> Generator[Result]:
     with ThreadPoolExecutor(jobs) as pool:
         yield from _in_order(lambda item: pool.submit(_run, task, 1, item), items, lambda: jobs)
 
 
-def _on_cluster(task: Callable[[Item], Result], items: Sequence[Item], cluster: Cluster) -> Generator[Result]:
+def _on_cluster[Item, Result](
+    task: Callable[[Item], Result], items: Sequence[Item], cluster: Cluster
+) -> Generator[Result]:
     with cluster.reporting_loss():
         yield from _in_order(cluster.submitter(partial(_run, task, 1)), items, cluster.thread_count)
 
 
-def _in_order(
+def _in_order[Item](
     submit: Callable[[Item], Future[Any]], items: Sequence[Item], threads: Callable[[], int]
 ) -> Generator[Any]:
     running: deque[Future[Any]] = deque()

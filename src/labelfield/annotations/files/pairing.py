@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
-from typing import TypeVar
 
 from labelfield.annotations.diagnostics import some
 from labelfield.annotations.files.index import FileIndex, is_image, is_one_file, split_hint
@@ -32,9 +31,6 @@ _UPLOAD_PREFIX = re.compile(r"^(?!(19|20)\d\d[01]\d[0-3]\d)[0-9a-f]{8}-")
 class Pair:
     label: Path
     image: Path | None
-
-
-Labelled = TypeVar("Labelled", bound=Pair)
 
 
 class ImageFinder:
@@ -74,7 +70,9 @@ class ImageFinder:
         images = list(map(self.namesake, labels))
         for looser in (self._by_folder, self._by_part_of_name, self._by_start_of_image):
             images = images if any(images) else looser(labels)
-        return list(map(Pair, labels, images if all(images) else self._by_number(labels, images)))
+        return list(
+            map(Pair, labels, images if all(images) else self._by_number(labels, images), strict=True)
+        )
 
     def _of_stem(self, stem: str) -> list[list[Path] | None]:
         """A prefix is taken from one side only, since two that differ may be counters."""
@@ -156,7 +154,9 @@ class ImageFinder:
         return {split_named(name) or fold(name) for name in self._index.folders(file)}
 
 
-def paired(index: FileIndex, items: Sequence[Labelled], *, once: bool = True) -> list[Labelled]:
+def paired[Labelled: Pair](
+    index: FileIndex, items: Sequence[Labelled], *, once: bool = True
+) -> list[Labelled]:
     """The items that have an image. It is a problem if none has or, with `once`, if two have the same."""
     diagnostics, labels_of = index.diagnostics, defaultdict(list)
     for item in items:

@@ -4,14 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from labelfield.annotations.files.index import FileIndex
 from labelfield.annotations.files.naming import bare_stem, file_stem, usual_split_name
 from labelfield.annotations.text import read_lines
 from labelfield.errors import InputError, option
-
-Item = TypeVar("Item")
 
 _USUAL = ("train", "val", "test")
 _CLASS_PRESENCE_LIST = re.compile(r".+_(train|val|trainval|test)")
@@ -37,7 +34,7 @@ class Splits:
         return {split for file in known for split in self._listed.get(file_stem(file), ())}
 
 
-def choose_split(index: FileIndex, rows: list[tuple[Item, set[str]]]) -> list[Item]:
+def choose_split[Item](index: FileIndex, rows: list[tuple[Item, set[str]]]) -> list[Item]:
     """Keep the items, each given with its splits, of the split that the user wants."""
     wanted, found = index.options.split, {split for _, splits in rows for split in splits}
     if found and "train" not in found:

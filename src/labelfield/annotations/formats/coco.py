@@ -3,7 +3,7 @@
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 
@@ -51,9 +51,6 @@ class _File(Struct):
     images: list[_Image]
     annotations: list[_Annotation]
     categories: list[_Category]
-
-
-_Listed = TypeVar("_Listed", _Image, _Category)
 
 
 def find(index: FileIndex) -> list[Path]:
@@ -105,7 +102,7 @@ def _drawings(finder: ImageFinder, file: Path, content: _File) -> list[Drawing]:
     return drawings
 
 
-def _by_id(records: list[_Listed]) -> dict[str, _Listed]:
+def _by_id[Listed: (_Image, _Category)](records: list[Listed]) -> dict[str, Listed]:
     found = {str(record.id): record for record in records}
     if len(found) < len(records):
         raise ValueError("two of its images, or two of its categories, have the same id")

@@ -53,7 +53,7 @@ def _shapes(files: list[Path], image: ImageSource) -> list[Shape]:
     return [_shape(region, bare_stem(image.name)) for file in files for region in _regions(file)]
 
 
-def _regions(file: Path) -> list["ImagejRoi"]:
+def _regions(file: Path) -> list[ImagejRoi]:
     from roifile import ImagejRoi
 
     try:
@@ -71,7 +71,7 @@ def _regions(file: Path) -> list["ImagejRoi"]:
     return regions
 
 
-def _shape(region: "ImagejRoi", image_stem: str) -> Shape:
+def _shape(region: ImagejRoi, image_stem: str) -> Shape:
     """The class is the region's name less its numbering, or else its group."""
     # Fiji renames a region after the file that it is saved to, which is the image's name.
     name = "" if bare_stem(region.name) == image_stem else _NUMBERING.sub("", region.name).strip()

@@ -73,7 +73,7 @@ def read(index: FileIndex, files: list[Path]) -> Dataset:
     return assemble(index, drawings, undrawn=undrawn, many=0 if has_cells else MANY_SHAPES)
 
 
-def _shapes(layers: list["_NamedLayer"], image: ImageSource) -> list[Shape]:
+def _shapes(layers: list[_NamedLayer], image: ImageSource) -> list[Shape]:
     return [shape for layer in layers for shape in layer.shapes_on(image)]
 
 

@@ -21,7 +21,7 @@ _Single = Literal["Point", "LineString", "Polygon"]
 class _Geometry(Struct):
     type: Literal[_Single, "MultiPoint", "MultiLineString", "MultiPolygon", "GeometryCollection"]
     coordinates: list[Any] = []
-    geometries: list["_Geometry"] = []
+    geometries: list[_Geometry] = []
     plane: dict[str, int] = {}
 
 

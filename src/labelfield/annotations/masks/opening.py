@@ -75,7 +75,7 @@ def scan_frames(stem: str, images: Stack, masks: Stack) -> list[MaskedImage]:
     masks = masks._replace(axes=images.axes, shape=images.shape)
     has_channel_planes = "C" in masks.stored_axes[:-1] and masks.slices[0].bands == frames[0].bands > 1
     scans = map(_scan_channel_planes if has_channel_planes else scan_mask, masks.frames)
-    return list(map(MaskedImage, stems, frames, scans))
+    return list(map(MaskedImage, stems, frames, scans, strict=True))
 
 
 def have_same_slices(one: Stack, other: Stack) -> bool:

@@ -48,7 +48,7 @@ def parts_dataset(index: FileIndex, rows: Sequence[MaskedImage], listed: ClassLi
     groups = [[_part(index, row, are_dark) for row in own] for own in rows_of.values()]
     groups = [sorted(parts, key=lambda part: -part.size) for parts in groups]
     firsts = [own[0] for own in rows_of.values()]
-    scans = list(map(_scan_overlaid, firsts, groups))
+    scans = list(map(_scan_overlaid, firsts, groups, strict=True))
     repeat_a_name = any(len({_name(part, False) for part in parts}) < len(parts) for parts in groups)
     probed = [part for part in spread([part for parts in groups for part in parts], 8) if part.size]
     are_single = (is_one_piece(part.scan, part.keys) for part in probed)
@@ -75,7 +75,7 @@ def parts_dataset(index: FileIndex, rows: Sequence[MaskedImage], listed: ClassLi
         found = scan.sample(row.stem, row.image, table)
         return replace(found, objects=scan.reader(kept, np.int32(0))) if are_objects else found
 
-    samples = tuple(map(sample, firsts, groups, scans))
+    samples = tuple(map(sample, firsts, groups, scans, strict=True))
     dataset = Dataset(samples, classes, options.kind or ("objects" if are_objects else "masks"))
     return pieces_dataset(dataset) if dataset.kind == "objects" else dataset
 

@@ -65,7 +65,7 @@ def assemble(
     undrawn = options.undrawn or undrawn or _usual_undrawn(drawn)
     paintings = [Painting([shape.areas for shape in row.shapes], row.image.bounds) for row in drawn]
     background = next(filter(is_background, names), BACKGROUND)
-    has_background = undrawn == "background" and not all(map(_is_covered, drawn, paintings))
+    has_background = undrawn == "background" and not all(map(_is_covered, drawn, paintings, strict=True))
     if has_background or undrawn == "unlabelled":
         decide(f"undrawn pixels are {undrawn} ({option('undrawn')})")
     are_objects = many == 0 or (has_background and _typical_count(drawn) >= many)

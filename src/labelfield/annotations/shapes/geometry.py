@@ -57,7 +57,7 @@ class Runs:
         self.extent = self._find_extent()
 
     @classmethod
-    def from_bitmap(cls, bitmap: np.ndarray, top: int, left: int) -> "Runs":
+    def from_bitmap(cls, bitmap: np.ndarray, top: int, left: int) -> Runs:
         changes = np.flatnonzero(np.diff(bitmap.ravel(), prepend=False))
         frame = Window(top, left, top + bitmap.shape[0], left + bitmap.shape[1])
         return cls(np.diff(np.r_[0, changes, bitmap.size]), frame)

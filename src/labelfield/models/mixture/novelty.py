@@ -35,7 +35,7 @@ class Novelty:
     """The mean distance beyond which an image is unfamiliar."""
 
     @classmethod
-    def fit(cls, data: TrainingSet, rng: np.random.Generator) -> "Novelty":
+    def fit(cls, data: TrainingSet, rng: np.random.Generator) -> Novelty:
         originals = data.jobs(0, np.array(spread(list(range(len(data.costs))), _PATCHES)), rng)
         jobs = [*originals, *spread(list(data.copies), _COPIES)]
         parts, folds, (token_width, *_) = zip(

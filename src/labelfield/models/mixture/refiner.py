@@ -48,7 +48,7 @@ class Refiner:
     labels_regions = labels_volumes = False
     reliability = None
 
-    def prepare(self, sample: Sample, cache: bool = False) -> "RefiningLabeller":
+    def prepare(self, sample: Sample, cache: bool = False) -> RefiningLabeller:
         check_score_count(self.score_count, len(sample.external_scores))
         return RefiningLabeller(
             sample=sample,

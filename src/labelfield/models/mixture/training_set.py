@@ -141,7 +141,7 @@ class TrainingSet:
         balance: float,
         folds: int,
         rng: np.random.Generator,
-    ) -> "TrainingSet":
+    ) -> TrainingSet:
         """As many of the patches as there is time for, chosen to keep rare classes."""
         costs = np.array(
             [extractor.superpixel_count(patch.tile.window.shape) for patch in statistics.patches]

@@ -38,7 +38,7 @@ class ObjectImage(NamedTuple):
     """(n, 2): a row and a column in each object."""
 
     @classmethod
-    def of(cls, image: TrainingImage, objects: np.ndarray, is_whole: np.ndarray) -> "ObjectImage":
+    def of(cls, image: TrainingImage, objects: np.ndarray, is_whole: np.ndarray) -> ObjectImage:
         """`is_whole` says, for each number, whether all of its outline is known, and so its flow."""
         areas = np.bincount(objects.ravel())
         by_object = (_UNIT_SIDE / np.sqrt(np.maximum(areas, 1))).clip(*_WEIGHT_RANGE)

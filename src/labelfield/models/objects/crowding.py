@@ -41,7 +41,9 @@ def crowded(image: LabelledImage, is_whole: np.ndarray, rng: np.random.Generator
         start, stop = np.array([(side.start, side.stop) for side in box]).T
         discs.append(((start + stop) / 2, np.mean(stop - start) / 2))
         if is_whole[number] and start.min() >= _SEAM and np.min(image.mask.shape - stop) >= _SEAM:
-            cutouts.append(_cut_out(image, number, tuple(map(slice, start - _SEAM, stop + _SEAM)), scale))
+            cutouts.append(
+                _cut_out(image, number, tuple(map(slice, start - _SEAM, stop + _SEAM, strict=True)), scale)
+            )
     cutouts = [one for one in cutouts if one.label != UNLABELLED and one.inside.any()]
 
     crowd, copies = LabelledImage(*map(np.copy, image)), 0
@@ -69,7 +71,7 @@ def _cut_out(image: LabelledImage, number: int, box: tuple[slice, ...], scale: f
 def _paste(image: LabelledImage, copy: _Cutout, centre: np.ndarray, number: int) -> bool:
     """Put a copy under the image's objects, if there is room."""
     corner = np.rint(centre - np.divide(copy.inside.shape, 2)).astype(int)
-    box = tuple(map(slice, corner, corner + copy.inside.shape))
+    box = tuple(map(slice, corner, corner + copy.inside.shape, strict=True))
     free = image.objects[box] == 0
     if corner.min() < 0 or free.shape != copy.inside.shape or free[copy.inside].mean() < 1 - _MOST_HIDDEN:
         return False

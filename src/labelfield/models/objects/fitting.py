@@ -131,7 +131,7 @@ def _read_crowd(reader: PatchReader, zoom: float, job: PatchJob) -> ObjectImage:
     corner = (job.rng.choice(np.argwhere(objects)) - side // 2).clip(
         0, np.subtract(objects.shape, side).clip(0)
     )
-    at = tuple(map(slice, corner, corner + side))
+    at = tuple(map(slice, corner, corner + side, strict=True))
     crowd = crowded(
         LabelledImage(found.scaling.apply(found.pixels[at]), found.mask[at], objects[at]), is_whole, job.rng
     )

@@ -31,7 +31,7 @@ class ObjectStatistics(NamedTuple):
     """1 or -1 if the image's objects of this class are brighter or darker than what is between; else 0."""
 
     @classmethod
-    def of(cls, patches: Sequence[Patch]) -> "ObjectStatistics":
+    def of(cls, patches: Sequence[Patch]) -> ObjectStatistics:
         statistics = concatenate(list(map_tasks(_count, patches)))
         if not len(statistics.labels):
             raise InputError("the labels hold no object")

@@ -45,11 +45,11 @@ class QuadtreeField:
         """θ as one vector, in the order of `joint_features`."""
         return np.concatenate([self.node_weights, self.edge_weights]).ravel()
 
-    def with_weights(self, weights: np.ndarray) -> "QuadtreeField":
+    def with_weights(self, weights: np.ndarray) -> QuadtreeField:
         stacked = weights.astype(np.float32).reshape(-1, *self.node_weights.shape[1:])
         return replace(self, node_weights=stacked[: self.tree.depth], edge_weights=stacked[self.tree.depth :])
 
-    def unlearned(self) -> "QuadtreeField":
+    def unlearned(self) -> QuadtreeField:
         """The paper's non-learning model: this field with every weight 1."""
         return self.with_weights(np.ones_like(self.weights))
 

@@ -32,7 +32,7 @@ class Scored(NamedTuple):
     present: np.ndarray
     """(B, N, C) bool."""
 
-    def select(self, images: np.ndarray | slice) -> "Scored":
+    def select(self, images: np.ndarray | slice) -> Scored:
         return Scored(self.probabilities[images], self.present[images])
 
 

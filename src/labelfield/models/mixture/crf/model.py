@@ -41,7 +41,7 @@ class Field(NamedTuple):
             [weight * np.exp(self.scores_in(context)[0]) for context, weight in self.contexts()], axis=0
         )
 
-    def restricted(self, keep: np.ndarray) -> "Field":
+    def restricted(self, keep: np.ndarray) -> Field:
         """The field on the nodes where `keep` is true."""
         numbers = np.cumsum(keep, dtype=np.int32) - np.int32(1)
         inside = [np.flatnonzero(keep[pairs[:, 0]] & keep[pairs[:, 1]]) for pairs, _ in self.edges]
@@ -76,7 +76,7 @@ class Crf:
     @classmethod
     def untrained(
         cls, inference: str, log_frequencies: np.ndarray, sources: int, potts_terms: tuple[PottsTerm, ...]
-    ) -> "Crf":
+    ) -> Crf:
         """Equal trust in every source, and no preference among labels."""
         contexts, labels = log_frequencies.shape
         return cls(

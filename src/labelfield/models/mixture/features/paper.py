@@ -38,9 +38,7 @@ class PaperSettings:
     gate_reads_all_features: bool = False
     """Whether the gate reads the image's histograms of all features (section 3.4), or of colour alone."""
 
-    def fit(
-        self, statistics: LabelStatistics, scaling: Scaling, rng: np.random.Generator
-    ) -> "PaperExtractor":
+    def fit(self, statistics: LabelStatistics, scaling: Scaling, rng: np.random.Generator) -> PaperExtractor:
         patches = statistics.spread(_SAMPLED_PATCHES)
         look = partial(_sample_features, self, scaling, _SAMPLED_PIXELS // len(patches))
         samples = np.hstack(list(map_tasks(look, patches, "Choosing bins", portable=True)))

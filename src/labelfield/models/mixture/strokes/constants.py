@@ -105,4 +105,4 @@ def _between(few: Round, many: Round, share: float) -> Round:
             return {view: mix(start[view], end[view]) for view in start}
         return start + share * (end - start)
 
-    return Round(*map(mix, few, many))
+    return Round(*map(mix, few, many, strict=True))

@@ -32,7 +32,7 @@ class PaintedTile:
     """The bytes of the mask."""
 
     @classmethod
-    def of(cls, patch: Patch) -> "PaintedTile":
+    def of(cls, patch: Patch) -> PaintedTile:
         image, core = patch.sample.image, patch.tile.core
         png = cv2.imencode(".png", np.ascontiguousarray(patch.sample.read_mask(core)))[1]
         return cls(tuple(image.grid), tuple(core), _checksum(image, core), png)

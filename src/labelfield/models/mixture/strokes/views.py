@@ -83,7 +83,7 @@ class Views(NamedTuple):
     """Each is (rows, columns, D), and spans the image."""
 
     @classmethod
-    def of(cls, graph: SuperpixelGraph) -> "Views":
+    def of(cls, graph: SuperpixelGraph) -> Views:
         superpixels, maps = graph.superpixels, graph.maps
         assert maps is not None and maps.views is not None and superpixels.colours is not None
         return cls(

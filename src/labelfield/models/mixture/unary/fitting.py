@@ -37,7 +37,7 @@ class UnarySettings:
 
     def fit(
         self, samples: TrainingSamples, overview: Overview, folds: int, rng: np.random.Generator
-    ) -> "FittedUnary":
+    ) -> FittedUnary:
         """Fit each number of contexts, and keep the one that labels held-out samples best."""
         seen = too_rare_to_hold_out(samples.targets, samples.folds, folds)
         can_validate = len(np.unique(overview.folds)) > 1

@@ -80,7 +80,7 @@ class KeySlice(NamedTuple):
 class Slices:
     """The same window on every slice of a volume, as a model sees it."""
 
-    model: "MixtureModel"
+    model: MixtureModel
     depth: Depth
     sample: Sample
     face: Window
@@ -150,7 +150,9 @@ class Slices:
         """(N, L): what the `others` add to a key slice's unaries, at a strength of 1."""
         total = np.zeros_like(key.belief.marginals)
         for other in others:
-            unlikeness = np.mean(list(map(_unlikeness, key.belief.embeddings, other.embeddings)), axis=0)
+            unlikeness = np.mean(
+                list(map(_unlikeness, key.belief.embeddings, other.embeddings, strict=True)), axis=0
+            )
             total += np.exp(-self.depth.decay * unlikeness)[:, None] * other.marginals
         return total
 

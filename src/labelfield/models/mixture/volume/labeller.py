@@ -35,7 +35,7 @@ _HELD = 8
 class VolumeLabeller(Labeller):
     """It reads what it needs of the slices beyond a window, so a window may be one slice thick."""
 
-    model: "MixtureModel"
+    model: MixtureModel
     depth: Depth
     scaling: Scaling
     """The model's, in this volume's units."""
@@ -44,7 +44,7 @@ class VolumeLabeller(Labeller):
     cache: bool = False
 
     @classmethod
-    def bind(cls, model: "MixtureModel", depth: Depth, sample: Sample, scaling: Scaling, cache: bool) -> Self:
+    def bind(cls, model: MixtureModel, depth: Depth, sample: Sample, scaling: Scaling, cache: bool) -> Self:
         distance, decoder = slice_distance(sample.image, depth.axis), model.decoder
         cuts_slices = isinstance(decoder, SlabDecoder) and len(decoder.axes(distance, LEAST_DEPTH)) > 1
         values: float = max(len(model.classes) * (1 + model.score_count), model.bands)

@@ -36,7 +36,7 @@ class Block(NamedTuple):
     """(keys, rows, columns, width) float16."""
 
     @classmethod
-    def read(cls, slices: Slices, wanted: range, spare: int, tokens: dict[int, np.ndarray]) -> "Block":
+    def read(cls, slices: Slices, wanted: range, spare: int, tokens: dict[int, np.ndarray]) -> Block:
         held = widened(wanted, spare, slices.indices)
         pixels = np.stack([slices.read(index)[0] for index in held])
         return cls(slices, wanted, held, pixels, list(tokens), np.stack(list(tokens.values())))
@@ -94,7 +94,7 @@ class SlabDecoder:
     def coarsened(self, tokens: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """The tokens of a plane of this `shape`, no finer than the network reads them."""
         cells = (math.ceil(side / self.cell) for side in shape)
-        return resize(tokens, tuple(map(min, cells, tokens.shape[:2])))
+        return resize(tokens, tuple(map(min, cells, tokens.shape[:2], strict=True)))
 
     def packed(self, maps: DenseMaps | None) -> np.ndarray:
         """A key slice's tokens, as a `Block` keeps them."""
