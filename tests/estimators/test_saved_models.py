@@ -72,8 +72,9 @@ def test_a_saved_model_gives_the_labels_and_probabilities_that_it_gave(name, req
         (volume_results if "volume" in name else results)(name, tmp_path),
         np.load(SAVED / f"{name}.npz"),
     )
-    # The strong CRF of strokes magnifies the rounding of another release of ONNX Runtime or OpenCV.
-    slack = 4 if "strokes" in name else 1
+    # The backbone rounds its activations to 8 bits, so a last bit that differs by processor or library can
+    # grow to a whole step. The strong CRF of strokes magnifies that again.
+    slack = 4 if "strokes" in name else 2 if "default" in name else 1
     for size in ("small", "tiled"):
         assert np.mean(found[f"{size} labels"] == saved[f"{size} labels"]) > 1 - 0.005 * slack
         # Processors round differently, which moves the odd superpixel's outline.
