@@ -13,7 +13,7 @@ def _record(tag: str, /, **fields: Any) -> Record:
     return {"type": tag, "fields": fields}
 
 
-_ADDED_IN_3: dict[str, Record] = {}
+_ADDED_IN_3: dict[str, Record] = {"unet": {"block": 1}}
 """For each tag, the fields that version 2 lacks, with the values under which a model works as it did."""
 
 _TAGS = {

@@ -89,7 +89,7 @@ class SlabDecoder:
     @property
     def cell(self) -> float:
         """The side, in the image's pixels, of the cells at which the network reads tokens."""
-        return 2 ** self.network.members[0].context_level / self.network.zoom
+        return self.network.members[0].cell / self.network.zoom
 
     def coarsened(self, tokens: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """The tokens of a plane of this `shape`, no finer than the network reads them."""
