@@ -50,6 +50,6 @@ def test_plain_pictures_need_no_library_of_maps_or_volumes(tmp_path):
     script = (
         "import sys; from pathlib import Path; from labelfield.cli.inspect import inspect\n"
         "inspect(data=Path(sys.argv[1]))\n"
-        "print({'rasterio', 'fiona', 'h5py', 'zarr', 'nibabel', 'mrcfile', 'roifile'} & sys.modules.keys())"
+        "print({'rasterio', 'pyogrio', 'h5py', 'zarr', 'nibabel', 'mrcfile', 'roifile'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).endswith("set()\n")

@@ -9,7 +9,7 @@ from labelled_files import extent, named, photo, refusal, stripes, write
 
 from labelfield import load_dataset
 
-fiona, rasterio = pytest.importorskip("fiona"), pytest.importorskip("rasterio")
+pyogrio, rasterio, shapely = map(pytest.importorskip, ("pyogrio", "rasterio", "shapely"))
 features, warp = pytest.importorskip("rasterio.features"), pytest.importorskip("rasterio.warp")
 
 UTM = "EPSG:32633"
@@ -23,11 +23,11 @@ def write_raster(path, transform=TRANSFORM):
 
 
 def write_layer(path, rows, crs=UTM, **options):
-    properties = {key: type(value).__name__ for key, value in rows[0][1].items()}
-    schema = {"geometry": rows[0][0]["type"], "properties": properties}
-    with fiona.open(path, "w", DRIVERS[path.suffix[1:]], schema, crs, encoding="utf-8", **options) as layer:
-        for geometry, values in rows:
-            layer.write({"geometry": warp.transform_geom(UTM, crs, geometry), "properties": values})
+    shapes = [shapely.geometry.shape(warp.transform_geom(UTM, crs, geometry)) for geometry, _ in rows]
+    fields = list(rows[0][1])
+    columns = [np.array([values[field] for _, values in rows]) for field in fields]
+    options |= {"driver": DRIVERS[path.suffix[1:]], "geometry_type": rows[0][0]["type"], "crs": crs}
+    pyogrio.raw.write(path, shapely.to_wkb(shapes), columns, fields, encoding="utf-8", **options)
 
 
 def on_map(*rings):
@@ -79,6 +79,31 @@ def test_layers_with_no_attributes_are_a_class_each(tmp_path):
     write_layer(tmp_path / "x.gpkg", [(LAKE, {})], layer="lake")
     write_layer(tmp_path / "x.gpkg", [(WOOD, {})], layer="wood")
     assert load_dataset(tmp_path).classes.names == ("lake", "wood")
+
+
+@pytest.mark.parametrize("suffix", ["gpkg", "shp"])
+def test_a_layer_is_read_under_any_name_and_with_empty_cells(tmp_path, suffix):
+    write_raster((root := write(tmp_path / "first", {".x": ""})) / "scene.tif")
+    write_layer(root / f"x.{suffix}", [(LAKE, {"class": 3.0}), (WOOD, {"class": np.nan})])
+    for file in list(root.glob("x.*")):
+        file.rename(file.with_stem("é; 2"))
+    assert load_dataset(root.rename(tmp_path / "at last! #1, 50%")).classes.names == ("3",)
+
+
+@pytest.mark.parametrize("suffix", ["gpkg", "shp"])
+def test_a_layer_is_read_only_as_what_its_suffix_names(tmp_path, suffix):
+    write_raster((root := write(tmp_path / "data", {".x": ""})) / "scene.tif")
+    write_layer(other := tmp_path / "other.gpkg", [(LAKE, {"class": "lake"})])
+    layer = f'<OGRVRTLayer name="other"><SrcDataSource>{other}</SrcDataSource></OGRVRTLayer>'
+    (root / f"x.{suffix}").write_text(f"<OGRVRTDataSource>{layer}</OGRVRTDataSource>")
+    assert "cannot read the layer" in refusal(root)
+
+
+def test_a_shapefile_needs_its_index(tmp_path):
+    write_raster(tmp_path / "scene.tif")
+    write_layer(tmp_path / "x.shp", [(LAKE, {"class": "lake"})])
+    (tmp_path / "x.shx").unlink()
+    assert "needs its .shx" in refusal(tmp_path)
 
 
 def test_qupath_annotations_are_in_pixels(tmp_path):
@@ -161,7 +186,7 @@ def test_a_file_for_each_band_is_one_image(tmp_path, labels):
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     write_raster(tmp_path / "scene.tif")
     write_layer(tmp_path / "x.gpkg", [(LAKE, {"class": "lake"})])
-    monkeypatch.setitem(sys.modules, "fiona", None)
+    monkeypatch.setitem(sys.modules, "pyogrio", None)
     [line] = refusal(tmp_path).splitlines()
     assert "labelfield[geo]" in line
 

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 from pycocotools.coco import COCO
 from stand_in import blobs
 
+from labelfield.annotations.formats.vector_layers import read_layers
 from labelfield.classes import UNLABELLED, Classes
 from labelfield.images.opening import open_image
 from labelfield.outputs import outlines, polygons, runs, vector_layers
@@ -113,8 +114,9 @@ def test_geojson_in_pixels_has_a_feature_for_each_object_with_its_class_for_qupa
 
 
 @pytest.mark.parametrize("tolerance", [0, 1.5])
-def test_geopackage_keeps_any_map_and_simplifies_within_the_tolerance(tmp_path, tolerance):
-    rasterio, fiona, shapely = map(pytest.importorskip, ("rasterio", "fiona", "shapely"))
+def test_geopackage_keeps_any_map_and_simplifies_within_the_tolerance(tmp_path, monkeypatch, tolerance):
+    rasterio, pyogrio, shapely = map(pytest.importorskip, ("rasterio", "pyogrio", "shapely"))
+    monkeypatch.setattr(vector_layers, "_FEATURES_AT_ONCE", 3)
     labels, transform = blobs((90, 90), scale=4).astype(np.uint8), rasterio.Affine(2, 0, 900, 0, -2, 700)
     crs = rasterio.CRS.from_string("+proj=laea +lat_0=52 +lon_0=11 +ellps=GRS80 +units=ft")
     rasterio.open(tmp_path / "a.tif", "w", "GTiff", 90, 90, 1, crs, transform, "uint8").close()
@@ -122,17 +124,30 @@ def test_geopackage_keeps_any_map_and_simplifies_within_the_tolerance(tmp_path, 
     def written(tolerance):
         found = outlined(labels, None, [0], objects_only=True, tolerance=tolerance)
         vector_layers.write_geopackage(tmp_path / "a.gpkg", found, CLASSES, open_image(tmp_path / "a.tif"))
-        with fiona.open(tmp_path / "a.gpkg") as layer:
-            assert rasterio.CRS.from_wkt(layer.crs_wkt).to_dict() == crs.to_dict()
-            return [shapely.geometry.shape(item.geometry) for item in layer], [
-                item.properties for item in layer
-            ]
+        about, _, shapes, columns = pyogrio.raw.read(tmp_path / "a.gpkg")
+        assert rasterio.CRS.from_wkt(about["crs"]).to_dict() == crs.to_dict()
+        return shapely.from_wkb(shapes), dict(zip(about["fields"], columns, strict=True))
 
-    (exact, _), (shapes, rows) = written(0), written(tolerance)
-    assert [row["map_area"] for row in rows] == shapely.area(exact).tolist()
-    assert [row["area"] for row in rows] == pytest.approx(shapely.area(exact) * 0.3048**2, rel=1e-3)
+    (exact, _), (shapes, columns) = written(0), written(tolerance)
+    assert columns["map_area"].tolist() == shapely.area(exact).tolist()
+    assert columns["area"] == pytest.approx(shapely.area(exact) * 0.3048**2, rel=1e-3)
     assert shapely.area(exact).sum() == 4 * labels.sum()
     assert shapely.is_valid(shapes).all()
     assert shapely.hausdorff_distance(exact, shapes).max() <= 2 * tolerance
     corners = [shapely.get_num_coordinates(one).sum() for one in (shapes, exact)]
     assert corners[0] <= corners[1] / (3 if tolerance else 1)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("count", [0, 2])
+def test_a_geopackage_of_a_plain_image_is_read_back_under_any_name(tmp_path, count):
+    pytest.importorskip("pyogrio")
+    labels, path = np.uint8([[0, 1, 0, 2]]) * bool(count), tmp_path / "at last!; a.gpkg"
+    found = outlined(labels.astype(np.uint8), None, [0], objects_only=True)
+    vector_layers.write_geopackage(path, found, CLASSES, open_image(labels))
+    [layer] = read_layers(path)
+    assert layer.crs is None
+    assert [feature.properties for feature in layer.features] == [
+        {"class": name, "object": number, "pixels": 1, "area": 1, "unit": "px^2"}
+        for number, name in enumerate("bc"[:count], 1)
+    ]

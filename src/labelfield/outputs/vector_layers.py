@@ -1,9 +1,12 @@
 """Outlines for maps and for QuPath: GeoJSON and GeoPackage."""
 
 import math
-from collections.abc import Callable, Iterator
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import batched, chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -21,16 +24,12 @@ Placement = Callable[[np.ndarray], np.ndarray]
 """Takes a closed ring (n, 2) from pixels to a layer's coordinates."""
 
 _WGS84 = 4326
+_NO_MAP = 'LOCAL_CS["Undefined Cartesian SRS"]'
+"""What GDAL stores as the GeoPackage standard's system -1."""
 _LONGEST_REPROJECTED_EDGE = 256
 """In pixels. A straight line on one map is a curve on another."""
-_FIELDS = {
-    "class": "str",
-    "object": "int",
-    "pixels": "int",
-    "area": "float",
-    "unit": "str",
-    "map_area": "float",
-}
+_FIELDS = {"class": object, "object": int, "pixels": int, "area": float, "unit": object, "map_area": float}
+_FEATURES_AT_ONCE = 2000
 
 
 def write_geojson(path: Path, outlines: Outlines, classes: Classes, image: ImageSource) -> None:
@@ -46,14 +45,32 @@ def write_geojson(path: Path, outlines: Outlines, classes: Classes, image: Image
 
 def write_geopackage(path: Path, outlines: Outlines, classes: Classes, image: ImageSource) -> None:
     """One layer, in the image's own coordinate system, whatever that is."""
-    fiona, (place, crs) = extra_module("fiona", "geo", "GeoPackage"), _map_of(image)
-    schema, wkt = {"geometry": "MultiPolygon", "properties": _FIELDS}, crs.to_wkt() if crs else None
-    path.unlink(missing_ok=True)  # A worker that died may have left one, to which the layer would be added.
-    try:
-        with fiona.open(path, "w", "GPKG", schema, crs_wkt=wkt, layer="objects") as layer:
-            layer.writerecords(_features(outlines, classes, image, place, is_geojson=False))
-    except (fiona.errors.FionaError, fiona._err.CPLE_BaseError, RuntimeError) as error:
-        raise OSError("GDAL failed to write the GeoPackage; is the disk full?") from error
+    pyogrio, shapely = (extra_module(library, "geo", "GeoPackage") for library in ("pyogrio", "shapely"))
+    place, crs = _map_of(image)
+    layer = {"layer": "objects", "geometry_type": "MultiPolygon", "crs": crs.to_wkt() if crs else _NO_MAP}
+    features = _features(outlines, classes, image, place, is_geojson=False)
+    # pyogrio reads a path as a URL, and would write elsewhere if it held "!" or ";".
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "objects.gpkg")
+        try:
+            # The empty batch makes the layer even if there are no outlines.
+            for batch in chain([()], batched(features, _FEATURES_AT_ONCE, strict=False)):
+                shapes = shapely.to_wkb([shapely.geometry.shape(one["geometry"]) for one in batch])
+                pyogrio.raw.write(file, shapes, driver="GPKG", append=True, **layer, **_columns(batch))
+        except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+            raise OSError("GDAL failed to write the GeoPackage; is the disk full?") from error
+        shutil.move(file, path)
+
+
+def _columns(features: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The features' properties, as pyogrio takes them."""
+    columns: list[np.ndarray] = []
+    are_empty = []
+    for name, kind in _FIELDS.items():
+        cells = [feature["properties"][name] for feature in features]
+        columns.append(np.array([cell or 0 for cell in cells], kind))
+        are_empty.append(np.array([cell is None for cell in cells], bool))
+    return {"fields": list(_FIELDS), "field_data": columns, "field_mask": are_empty}
 
 
 def _features(

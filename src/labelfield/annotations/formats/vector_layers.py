@@ -1,5 +1,6 @@
 """The features of GeoJSON, GeoPackage and Shapefile layers, and their coordinate systems."""
 
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +15,7 @@ from labelfield.errors import InputError
 from labelfield.images.files import extra_module
 
 WGS84 = "EPSG:4326"
-_DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile"}
+_SHAPEFILE_SIGNATURE = (9994).to_bytes(4)
 _Single = Literal["Point", "LineString", "Polygon"]
 
 
@@ -56,19 +57,50 @@ class Layer(NamedTuple):
 
 
 def read_layers(path: Path) -> list[Layer]:
-    if (driver := _DRIVERS.get(path.suffix.lower())) is None:
+    if path.suffix.lower() not in (".gpkg", ".shp"):
         return [_geojson(path)]
-    fiona, layers = extra_module("fiona", "geo", path), []
+    pyogrio = extra_module("pyogrio", "geo", path)
     try:
-        for name in fiona.listlayers(path.absolute()):
-            with fiona.open(path.absolute(), layer=name, enabled_drivers=[driver]) as layer:
-                if layer.schema["geometry"] != "None":  # QGIS keeps its styles in a plain table.
-                    features = [_feature(validated(feature.__geo_interface__, _Feature)) for feature in layer]
-                    layers.append(Layer(path, name, layer.crs_wkt or None, features))
-    except fiona.errors.FionaError as error:
-        hint = "; a Shapefile needs its .shx and .dbf files" if path.suffix.lower() == ".shp" else ""
-        raise InputError(f"{path}: cannot read the layer{hint}") from error
-    return layers
+        layers = pyogrio.list_layers(_for_its_own_driver(path))
+        # QGIS keeps its styles in a table with no geometry.
+        return [_gdal_layer(path, name) for name, geometry in layers if geometry]
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise _unreadable(path) from error
+
+
+def _for_its_own_driver(path: Path) -> str:
+    """The file's name for GDAL, which would otherwise open any format, even one that refers to a server.
+
+    The prefixes also keep pyogrio from reading the path as a URL, in which "!" and ";" have a meaning.
+    """
+    if path.suffix.lower() == ".gpkg":
+        return f"GPKG:{json.dumps(str(path.absolute()), ensure_ascii=False)}"
+    with path.open("rb") as stream:
+        if stream.read(len(_SHAPEFILE_SIGNATURE)) != _SHAPEFILE_SIGNATURE:
+            raise _unreadable(path)
+    return f"/vsisubfile/0,{path.absolute()}"
+
+
+def _unreadable(path: Path) -> InputError:
+    hint = "; a Shapefile needs its .shx and .dbf files" if path.suffix.lower() == ".shp" else ""
+    return InputError(f"{path}: cannot read the layer{hint}")
+
+
+def _gdal_layer(path: Path, name: str) -> Layer:
+    pyogrio, shapely = (extra_module(library, "geo", path) for library in ("pyogrio", "shapely"))
+    about, _, geometries, columns = pyogrio.raw.read(
+        _for_its_own_driver(path), layer=name, force_2d=True, datetime_as_string=True
+    )
+    features = []
+    rows = zip(
+        shapely.from_wkb(geometries, on_invalid="fix"), *(one.tolist() for one in columns), strict=True
+    )
+    for geometry, *values in rows:
+        # An empty cell in a column of numbers comes as NaN.
+        cells = {key: value for key, value in zip(about["fields"], values, strict=True) if value == value}
+        stated = {"geometry": geometry.__geo_interface__ if geometry else None, "properties": cells}
+        features.append(_feature(validated(stated, _Feature)))
+    return Layer(path, name, about["crs"] and _crs(about["crs"]), features)
 
 
 def _geojson(path: Path) -> Layer:
