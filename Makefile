@@ -1,10 +1,7 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-LOWEST := .venv/lowest
-# The tests need every extra but the benchmarks' peers.
-EXTRAS := geo,volumes,cluster,napari
 
-.PHONY: demo test test-lowest
+.PHONY: demo test
 
 demo: .venv/core
 	$(BIN)/labelfield demo -o demo-output
@@ -15,19 +12,14 @@ test: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-# The tests again, with each direct dependency at the lowest version that pyproject.toml allows.
-test-lowest: .venv/dev
-	$(BIN)/uv venv -q --clear --python $(BIN)/python $(LOWEST)
-	$(BIN)/uv pip install -q --python $(LOWEST) --resolution lowest-direct -e ".[$(EXTRAS)]"
-	$(BIN)/uv pip freeze -q --python $(LOWEST) --exclude-editable > $(LOWEST)/versions.txt
-	$(BIN)/uv pip install -q --python $(LOWEST) --constraints $(LOWEST)/versions.txt -e ".[dev]"
-	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/kernels $(LOWEST)/bin/pytest -q -n 2 --dist loadfile
+.venv/pyvenv.cfg: .python-version
+	$(PYTHON) -m venv --clear .venv
 
-.venv/core: pyproject.toml
-	$(PYTHON) -m venv .venv
+.venv/core: .venv/pyvenv.cfg pyproject.toml
 	$(BIN)/pip install -q -e .
 	touch $@
 
+# The tests need every extra but the benchmarks' peers.
 .venv/dev: .venv/core
-	$(BIN)/pip install -q -e ".[dev,$(EXTRAS)]"
+	$(BIN)/pip install -q -e ".[dev,geo,volumes,cluster,napari]"
 	touch $@

@@ -36,12 +36,9 @@ def test_threads_are_not_multiplied_by_nesting():
         assert list(map_tasks(lambda _: job_count(), range(1))) == [4]
 
 
-def test_job_count_follows_affinity_where_there_is_any(monkeypatch):
-    monkeypatch.setattr(os, "cpu_count", lambda: 7)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 5}, raising=False)
+def test_job_count_is_that_of_the_cores_that_the_process_may_use(monkeypatch):
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 3)
     assert job_count() == 3
-    monkeypatch.delattr(os, "sched_getaffinity")
-    assert job_count() == 7
     with pytest.raises(InputError), workers(0):
         pass
 

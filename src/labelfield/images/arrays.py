@@ -11,7 +11,14 @@ from typing import Any
 import numpy as np
 
 from labelfield.errors import InputError, option
-from labelfield.images.files import MAX_DECODED_PIXELS, blocks_under, copy_overlap, reading, recent_blocks
+from labelfield.images.files import (
+    MAX_DECODED_PIXELS,
+    blocks_under,
+    check_length,
+    copy_overlap,
+    reading,
+    recent_blocks,
+)
 from labelfield.images.layout import BAND_AXES, Layout
 from labelfield.images.source import ArraySource, ImageSource, Stack, native
 from labelfield.images.tiles import Window
@@ -66,6 +73,12 @@ class _Frame(ImageSource):
 def from_mapped(load: Callable[[], np.ndarray]) -> ReadBox:
     """Read boxes of the array that `load` maps into memory."""
     return partial(_box_of_loaded, load)
+
+
+def from_raw(path: Path, dtype: np.dtype, offset: int, shape: tuple[int, ...]) -> ReadBox:
+    """Read boxes of an array that lies uncompressed in a file, from the byte `offset`."""
+    check_length(path, offset + math.prod(shape) * dtype.itemsize)
+    return from_mapped(partial[np.ndarray](np.memmap, path.absolute(), dtype, "r", offset, shape))
 
 
 def _box_of_loaded(load: Callable[[], np.ndarray], box: Window) -> np.ndarray:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from threadpoolctl import LibController, ThreadpoolController
+from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
 
 
 class _Libraries:
@@ -54,9 +54,8 @@ _libraries = _Libraries()
 
 def _set_threads(library: LibController, threads: int) -> None:
     library.set_num_threads(threads)
-    # Recent threadpoolctl ignores every other thread until the one that set OpenBLAS lets go.
-    if let_go := getattr(library, "clear_controlling_thread", None):
-        let_go()
+    # threadpoolctl ignores every other thread until the one that set OpenBLAS lets go.
+    OpenBLASController.clear_controlling_thread()
 
 
 @contextmanager

@@ -24,10 +24,7 @@ _NO_MEMORY = re.compile("Insufficient memory|Failed to allocate|bad.alloc|can't 
 
 def job_count() -> int:
     """The number of threads that work started here may use."""
-    if jobs := _jobs.get():
-        return jobs
-    affinity = getattr(os, "sched_getaffinity", None)  # macOS and Windows have none.
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
+    return _jobs.get() or os.process_cpu_count() or 1
 
 
 @contextmanager

@@ -1,14 +1,12 @@
 """MRC files of electron microscopy. mrcfile reads the header, and the voxels are mapped as stored."""
 
-import math
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from labelfield.images.arrays import from_mapped, lazy_stack
-from labelfield.images.files import check_length, extra_module
+from labelfield.images.arrays import from_raw, lazy_stack
+from labelfield.images.files import extra_module
 from labelfield.images.layout import Layout
 from labelfield.images.source import Stack
 from labelfield.images.spacing import Spacing
@@ -28,10 +26,8 @@ def open_mrc(path: Path, axes: str | None) -> Stack:
     if axes is None or len(axes) != len(shape) or not axes.endswith("YX"):
         is_series = len(shape) == 3 and path.suffix.lower() in _SERIES_SUFFIXES
         axes = "TYX" if is_series else "TZYX"[-len(shape) :]
-    start = header.nbytes + int(header.nsymbt)
-    check_length(path, start + math.prod(shape) * dtype.itemsize)
-    load = partial(np.memmap, path.absolute(), dtype, "r", start, shape)
-    stack = lazy_stack(path, from_mapped(load), dtype, Layout(axes, shape)).with_spacing(_spacing(header))
+    read = from_raw(path, dtype, header.nbytes + int(header.nsymbt), shape)
+    stack = lazy_stack(path, read, dtype, Layout(axes, shape)).with_spacing(_spacing(header))
     return stack._replace(container="mrc", header=header)
 
 

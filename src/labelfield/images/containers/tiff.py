@@ -10,7 +10,7 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from labelfield.errors import InputError
-from labelfield.images.arrays import from_mapped, lazy_stack
+from labelfield.images.arrays import from_mapped, from_raw, lazy_stack
 from labelfield.images.containers.sidecars import find_sidecars
 from labelfield.images.containers.tiff_metadata import GEO_TAGS, NODATA_TAG, stated_spacing
 from labelfield.images.containers.tiff_series import main_series, series_files
@@ -76,10 +76,8 @@ def _pixels(path: Path, series: tifffile.TiffPageSeries, layout: Layout) -> Stac
     """The stored values, through the quickest reader that gets them right."""
     page, file = series.keyframe, path.absolute()
     if not series.is_multifile and series.dataoffset is not None and page.is_final:
-        check_length(path, series.dataoffset + series.nbytes)
         dtype = series.dtype.newbyteorder(page.parent.byteorder)
-        load = partial(np.memmap, file, dtype, "r", series.dataoffset, series.shape)
-        return lazy_stack(path, from_mapped(load), dtype, layout)
+        return lazy_stack(path, from_raw(path, dtype, series.dataoffset, series.shape), dtype, layout)
     if len(series) * page.size < series.size or (series.kind == "ome" and None in series.pages):
         raise InputError(f"{path}: some of its pages, or other files of its set, are missing")
     if _needs_gdal(page) and len(series) == 1 and not layout.slice_axes:

@@ -130,7 +130,7 @@ def _lacks_pages(tiff: tifffile.TiffFile, planes: int) -> bool:
 
 
 def _images(tiff: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
-    every = tiff.series
+    every = list(tiff.series)
     if every[0].kind in _SLIDES:
         return every[:1]
     if tiff.is_ome and len(every) > 1:  # Each file of a set describes the whole set.
