@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import labelfield
-from benchmarks.harness.scores import calibration_error, pixel_scores
+from benchmarks.harness.scores import CALIBRATION_IMAGES, calibration_error, pixel_scores
 from benchmarks.harness.sets import DataSet
 from benchmarks.harness.tables import figure_cells, print_header, print_row
 from benchmarks.masks import SETS
@@ -17,7 +17,6 @@ from labelfield.models.mixture.decoder.base import SuperpixelDecoder
 
 _NO_CRF, _NO_DECODER = {"crf": None, "inverse_temperature": 1}, {"decoder": SuperpixelDecoder()}
 _STAGES = {"whole model": {}, "no CRF": _NO_CRF, "no decoder": _NO_DECODER, "neither": _NO_CRF | _NO_DECODER}
-_CALIBRATION_IMAGES = 10
 
 
 def measure(data: DataSet) -> dict[str, float]:
@@ -28,7 +27,7 @@ def measure(data: DataSet) -> dict[str, float]:
         for name, left_out in _STAGES.items():
             estimator.model_ = replace(whole, novelty=None, **left_out)
             labels[name].append(estimator.label(image, cache=True).labels)
-    estimator.model_, step = whole, -(-len(images) // _CALIBRATION_IMAGES)
+    estimator.model_, step = whole, -(-len(images) // CALIBRATION_IMAGES)
     soft = (estimator.label(image, cache=True).probabilities.transpose(2, 0, 1) for image in images[::step])
     return {name: pixel_scores(truths, found)["mIoU"] for name, found in labels.items()} | {
         "estimate": 100 * Agreement(whole.estimate.final).miou,

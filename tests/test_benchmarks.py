@@ -7,10 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio
 from PIL import Image
 from scenes import scene
 from sklearn.metrics import accuracy_score, jaccard_score
 
+from benchmarks.harness.meter import cost_of
+from benchmarks.harness.mosaic import Tiles
 from benchmarks.harness.scores import object_scores, pixel_scores
 from benchmarks.harness.sets import DataSet, write_mask
 from benchmarks.harness.strokes import correct, dabs, scribble
@@ -76,6 +79,21 @@ def test_a_comparison_prints_a_row_for_each_method(data, monkeypatch, capsys):
     ours, theirs = (line.split(" | ") for line in capsys.readouterr().out.splitlines()[-2:])
     assert [ours[1], theirs[1]] == methods
     assert float(ours[2]) > 50 and float(theirs[2]) > 50 and theirs[-1].endswith("x) |")
+
+
+def test_a_mosaic_is_a_geotiff_of_the_test_images(data, tmp_path):
+    tiles = Tiles(data, "test")
+    image, mask = tiles.mosaic(150, 0)
+    with rasterio.open(tiles.write_mosaic(tmp_path / "a.tif", 150)) as raster:
+        assert raster.crs and np.array_equal(np.moveaxis(raster.read(), 0, -1), image)
+    corner = scene(10)[1][: tiles.side, : tiles.side]
+    assert any(np.array_equal(mask[: tiles.side, : tiles.side], one) for one in (corner, corner[:, ::-1]))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no getrusage")
+def test_peak_memory_is_that_of_the_command_alone():
+    small, large = (cost_of(sys.executable, "-c", f"b'x' * {size}").peak_mb for size in (1, 10**8))
+    assert small < 40 and 100 < large < 140
 
 
 def test_the_benchmarks_import_only_what_labelfield_has():

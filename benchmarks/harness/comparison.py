@@ -5,7 +5,7 @@ import os
 import shlex
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,9 @@ from benchmarks.peers.catalogue import PIXEL_PEERS, Peers
 
 Figures = dict[str, float]
 TIMES = TRAIN, PREDICT = "train, s", "predict, s"
+
+_UNET = argparse.ArgumentParser("unet", add_help=False, argument_default=argparse.SUPPRESS)
+_UNET.add_argument("--steps", type=int)
 
 
 class Comparison:
@@ -41,17 +44,22 @@ class Comparison:
             nargs="+",
             default=["labelfield", *rivals],
             help=f"labelfield, also with options of train as in 'labelfield --fast', or {', '.join(peers)}; "
-            "default: %(default)s",
+            "also 'unet --steps N'; default: %(default)s",
         )
         add("--jobs", type=int, help="the threads that each method may use; default: all")
         add("--cpu-time", action="store_true", help="count processor seconds, for a busy machine")
-        add("--warm", action="store_true", help="run labelfield in this process, leaving out its start-up")
+        add("--warm", action="store_true", help="leave out every method's start-up and loading")
 
     def parse(self) -> argparse.Namespace:
         self.options = options = self.parser.parse_args()
-        for name in options.methods:
-            if name not in self.peers and shlex.split(name)[:1] != ["labelfield"]:
-                self.parser.error(f"no method {name!r}")
+        for method in options.methods:
+            match shlex.split(method):
+                case ["unet", *words] if "unet" in self.peers:
+                    _UNET.parse_args(words)
+                case ["labelfield", *_]:
+                    pass
+                case _ if method not in self.peers:
+                    self.parser.error(f"no method {method!r}")
         self.sets = [DataSet(options.data / name) for name in options.sets]
         for data in self.sets:
             if not data.training_masks.is_dir():
@@ -85,32 +93,39 @@ class Comparison:
         method: Method,
         labels: Path,
         score: Callable[[Any, Any], Figures] = pixel_scores,
-        predict: Callable[[list[Path]], list[np.ndarray]] | None = None,
+        predict: Callable[[list[Path]], Iterable[np.ndarray]] | None = None,
     ) -> Figures:
         """Train on a folder of labels, and score the test images. Both times include reading the files."""
-        images = method.data.images("test")
-        _, training = self._timed(method.train, labels)
-        predictions, predicting = self._timed(predict or method.label, images)
-        return score(method.data.true_masks(images), predictions) | {TRAIN: training, PREDICT: predicting}
+        images, predict = method.data.images("test"), predict or method.label
+        _, training = self.timed(method.train, labels)
+        if self.options.warm:
+            predict(method.data.images("train")[:1])
+        found, predicting = self.timed(predict, images)
+        return score(method.data.true_masks(images), list(found)) | {TRAIN: training, PREDICT: predicting}
 
-    def _timed[Result](self, work: Callable[[Any], Result], argument: object) -> tuple[Result, float]:
+    def timed[Result](self, work: Callable[..., Result], *arguments: object) -> tuple[Result, float]:
         clock = (lambda: sum(os.times()[:4])) if self.options.cpu_time else time.perf_counter
         start = clock()
-        return work(argument), clock() - start
+        return work(*arguments), clock() - start
 
-    def _make(self, name: str, data: DataSet) -> Method:
+    def _make(self, method: str, data: DataSet) -> Method:
+        name, *words = shlex.split(method)
         if name in self.peers:
-            return self.peers[name](data)
-        return Product(data, shlex.split(name)[1:], self.options.jobs, self.options.warm)
+            return self.peers[name](data, **vars(_UNET.parse_args(words)))
+        return Product(data, words, self.options.jobs, self.options.warm)
+
+
+def _is_time(name: str) -> bool:
+    return name.endswith(", s")
 
 
 def _overall(rows: list[Figures]) -> Figures:
-    return {name: (np.sum if name in TIMES else np.mean)([row[name] for row in rows]) for name in rows[0]}
+    return {name: (np.sum if _is_time(name) else np.mean)([row[name] for row in rows]) for name in rows[0]}
 
 
 def _cells(figures: Figures, first: Figures) -> list[str]:
     """A time is followed by its ratio to the first method's."""
     return [
-        f"{cell} ({figures[name] / first[name]:.1f}x)" if name in TIMES and figures is not first else cell
+        f"{cell} ({figures[name] / first[name]:.2f}x)" if _is_time(name) and figures is not first else cell
         for name, cell in zip(figures, figure_cells(figures), strict=True)
     ]

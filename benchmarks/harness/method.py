@@ -1,6 +1,7 @@
 """What a benchmark asks of labelfield and of each peer."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -25,8 +26,13 @@ class Method(ABC):
     def probabilities(self, image: Path) -> np.ndarray:
         """The probability of each of the set's classes, which are the first axis."""
 
-    def label(self, images: list[Path]) -> list[np.ndarray]:
+    def label(self, images: list[Path]) -> Iterable[np.ndarray]:
+        """All the labelling is done before this returns."""
         return [self.probabilities(image).argmax(axis=0).astype(np.uint8) for image in images]
+
+    def label_mosaic(self, mosaic: Path, output: Path) -> float:
+        """Write a GeoTIFF's labels and a classes.txt to `output`. Gives the peak memory in MB, or NaN."""
+        raise SystemExit("only labelfield and unet label a mosaic")
 
     def keep_features(self) -> None:  # noqa: B027
         """Prepare to see the same images many times, if that helps."""

@@ -1,46 +1,52 @@
-"""Large images and many images, made from the square aerial tiles of a small data set."""
+"""Large images and many images, made from squares of a small data set's images."""
 
 import shutil
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
+import rasterio
 import tifffile
-from PIL import Image
 
+from benchmarks.harness.sets import DataSet, read, write_mask
+from labelfield.images.georeference import Georeference
 from labelfield.images.opening import open_image
 from labelfield.outputs.tiff import geotiff_tags
 
+_LONGEST_SIDE = 512
+_ANYWHERE = Georeference(rasterio.CRS.from_epsg(32633), rasterio.Affine(1, 0, 500_000, 0, -1, 6_000_000))
+
 
 class Tiles:
-    """The images and masks of one split."""
+    """The images and masks of one split, cut into equal squares."""
 
-    def __init__(self, split: Path) -> None:
-        paths = sorted((split / "images").iterdir())
-        self.classes = split.parent / "classes.txt"
-        self.images = [open_image(path).read() for path in paths]
-        self.masks = [np.array(Image.open(split / "masks" / f"{path.stem}.png")) for path in paths]
-        self.side, self.geo_tags = len(self.masks[0]), geotiff_tags(open_image(paths[0]).georeference)
+    def __init__(self, data: DataSet, split: str) -> None:
+        paths = data.images(split)
+        masks = data.true_masks(paths)
+        # The side of a TIFF's tile is a multiple of 16.
+        self.side = side = min(_LONGEST_SIDE, *(min(mask.shape) // 16 * 16 for mask in masks))
+        self.data, self.geo_tags = data, geotiff_tags(open_image(paths[0]).georeference or _ANYWHERE)
+        self.pairs = [
+            tuple(layer[y : y + side, x : x + side] for layer in (np.atleast_3d(image), mask))
+            for image, mask in zip(map(read, paths), masks, strict=True)
+            for y, x in product(*(range(0, length - side + 1, side) for length in mask.shape))
+        ]
 
     def endless(self, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Shuffled rounds of the tiles, turned and mirrored. No two are equal, so no cache can help."""
+        """Shuffled rounds of the tiles, half of them mirrored. No two are equal, so no cache can help."""
         rng = np.random.default_rng(seed)
         while True:
-            for index in rng.permutation(len(self.images)):
-                turns, flip = rng.integers(4), rng.choice([1, -1])
-                image, mask = (
-                    np.rot90(tiles[index], turns)[::flip].copy() for tiles in (self.images, self.masks)
-                )
-                image[0, 0] = rng.integers(256, size=image.shape[2])
+            for index in rng.permutation(len(self.pairs)):
+                step = rng.choice([1, -1])
+                image, mask = (layer[:, ::step].copy() for layer in self.pairs[index])
+                image[0, :4] = rng.integers(256, size=image[0, :4].shape)
                 yield image, mask
 
     def write_mosaic(self, path: Path, side: int) -> Path:
-        """A tiled, compressed GeoTIFF that is never held in memory."""
-        count = (-(-side // self.side)) ** 2
-        blocks = (image for image, _ in islice(self.endless(0), count))
-        shape = (side, side, self.images[0].shape[2])
-        self._write(path, blocks, shape=shape, dtype=np.uint8, tile=(self.side, self.side), bigtiff=True)
+        """The image of `mosaic(side, 0)`, as a tiled, compressed GeoTIFF that is never held in memory."""
+        blocks = (image for image, _ in islice(self.endless(0), (-(-side // self.side)) ** 2))
+        self._write(path, blocks, side, tile=(self.side, self.side), bigtiff=True)
         return path
 
     def mosaic(self, side: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -51,20 +57,22 @@ class Tiles:
         return image, mask
 
     def write_dataset(self, folder: Path, count: int) -> Path:
-        for name in ("images", "masks"):
-            (folder / name).mkdir(parents=True)
-        shutil.copy(self.classes, folder)
+        (folder / "images").mkdir(parents=True)
+        shutil.copy(self.data.folder / "classes.txt", folder)
         for number, (image, mask) in enumerate(islice(self.endless(count), count)):
-            self._write(folder / "images" / f"{number}.tif", image)
-            Image.fromarray(mask).save(folder / "masks" / f"{number}.png")
+            self._write(folder / f"images/{number}.tif", iter([image.squeeze()]), self.side)
+            write_mask(folder / f"masks/{number}.png", mask)
         return folder
 
-    def _write(self, path: Path, pixels: np.ndarray | Iterator[np.ndarray], **layout: object) -> None:
+    def _write(self, path: Path, blocks: Iterator[np.ndarray], side: int, **layout: object) -> None:
+        image, _ = self.pairs[0]
         tifffile.imwrite(
             path,
-            pixels,
+            blocks,
+            shape=(side, side, *image.squeeze().shape[2:]),
+            dtype=image.dtype,
             photometric="minisblack",
-            planarconfig="contig",
+            planarconfig="contig" if image.shape[2] > 1 else None,
             compression="zlib",
             compressionargs={"level": 1},
             extratags=self.geo_tags,

@@ -8,6 +8,9 @@ from benchmarks.harness.sets import UNLABELLED
 
 Arrays = Iterable[np.ndarray]
 
+CALIBRATION_IMAGES = 10
+"""Calibration is measured on at most so many of the test images, evenly spaced."""
+
 
 def pixel_scores(truths: Arrays, predictions: Arrays, only: list[int] | None = None) -> dict[str, float]:
     """Mean IoU and accuracy in percent, pooled over all labelled pixels, and the area factor.

@@ -1,5 +1,6 @@
 """The data sets on disk, read without labelfield so that its readers are measured too."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -71,11 +72,11 @@ def read_classes(folder: Path) -> list[str]:
     return (folder / "classes.txt").read_text("utf-8-sig").splitlines()
 
 
-def read_predictions(folder: Path, images: list[Path], classes: list[str]) -> list[np.ndarray]:
+def read_predictions(folder: Path, images: list[Path], classes: list[str]) -> Iterator[np.ndarray]:
     """The masks that `labelfield predict` wrote, renumbered to index `classes`."""
     names, index = read_classes(folder), np.full(256, UNLABELLED, np.uint8)
     index[: len(names)] = [classes.index(name) if name in classes else UNLABELLED for name in names]
-    return [index[read(counterpart(image, folder))] for image in images]
+    return (index[read(counterpart(image, folder))] for image in images)
 
 
 def write_mask(path: Path, mask: np.ndarray) -> None:

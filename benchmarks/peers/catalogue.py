@@ -9,13 +9,13 @@ from benchmarks.peers import classifiers
 from benchmarks.peers.rims import RimsAndWatershed
 from benchmarks.peers.volume_forest import VolumeForest
 
-Peers = dict[str, Callable[[DataSet], Method]]
+Peers = dict[str, Callable[..., Method]]
 
 
-def _unet(data: DataSet) -> Method:
+def _unet(data: DataSet, **options: int) -> Method:
     from benchmarks.peers.unet import FineTunedUNet
 
-    return FineTunedUNet(data)
+    return FineTunedUNet(data, **options)
 
 
 PIXEL_PEERS: Peers = {

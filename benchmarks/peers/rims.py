@@ -19,12 +19,12 @@ from benchmarks.harness.strokes import write_masks
 class RimsAndWatershed(Method):
     """Objects under a quarter of the training objects' fifth percentile of area are dropped."""
 
-    def __init__(self, data: DataSet, peer: Callable[[DataSet], Method]) -> None:
+    def __init__(self, data: DataSet, peer: Callable[..., Method], **options: int) -> None:
         super().__init__(data)
         folder = scratch_folder()
         (folder / "train").symlink_to((data.folder / "train").resolve())
         (folder / "classes.txt").write_text("background\ninside\nrim\n")
-        self.peer = peer(DataSet(folder))
+        self.peer = peer(DataSet(folder), **options)
 
     def train(self, labels: Path) -> None:
         numbered = self.data.labelled(labels)

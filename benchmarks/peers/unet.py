@@ -3,16 +3,22 @@
 It is the usual recipe of segmentation_models.pytorch: an ImageNet ResNet-18 under a U-Net decoder,
 cross-entropy plus Dice, AdamW on a one-cycle schedule, and crops with mirror images, zoom and exposure
 jitter. Half the crops are centred on a class drawn evenly, as in nnU-Net, whose own training is far larger
-and longer. Small images are enlarged.
+and longer. Small images are enlarged. It computes in bfloat16 where the processor is faster at that.
 """
 
+import shutil
+import time
+import timeit
 from copy import deepcopy
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import rasterio
 import torch
 from huggingface_hub import hf_hub_download
+from rasterio.windows import Window, subdivide
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
@@ -21,14 +27,18 @@ from benchmarks.harness.method import Method
 from benchmarks.harness.sets import UNLABELLED, DataSet, read
 
 STEPS, BATCH, CROP, LEAST_SIDE = 800, 6, 160, 200
+TILE, MARGIN = 512, 32
+"""Of a mosaic: the side of what is kept of each tile, and the context around that."""
 
 
 class FineTunedUNet(Method):
-    def __init__(self, data: DataSet) -> None:
+    def __init__(self, data: DataSet, steps: int = STEPS) -> None:
         super().__init__(data)
         torch.manual_seed(0)
         bands = _read_floats(data.images("train")[0]).shape[2]
         self.untrained = _UNet(bands, len(data.classes)).to(memory_format=torch.channels_last)
+        self.steps, self.in_bfloat16 = steps, _is_bfloat16_faster()
+        torch.optim.AdamW(self.untrained.parameters())  # The first imports much of PyTorch.
 
     def train(self, labels: Path) -> None:
         rng, self.network = np.random.default_rng(0), deepcopy(self.untrained)
@@ -42,8 +52,8 @@ class FineTunedUNet(Method):
             if (mask != UNLABELLED).any()
         ]
         optimiser = torch.optim.AdamW(self.network.parameters(), weight_decay=0.01, fused=True)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 2e-3, total_steps=STEPS, pct_start=0.1)
-        for _ in range(STEPS):
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 2e-3, total_steps=self.steps, pct_start=0.1)
+        for _ in range(self.steps):
             crops = [_crop(*examples[i], self.zoom, rng) for i in rng.integers(len(examples), size=BATCH)]
             pixels, targets = map(torch.cat, zip(*crops, strict=True))
             optimiser.zero_grad()
@@ -52,18 +62,56 @@ class FineTunedUNet(Method):
             schedule.step()
         self.network.eval()
 
-    @torch.inference_mode()
     def probabilities(self, image: Path) -> np.ndarray:
-        pixels = self._standardised(_read_floats(image))[None]
+        return self._scores(_read_floats(image)).softmax(0).numpy()
+
+    def label(self, images: list[Path]) -> list[np.ndarray]:
+        return [self._labels(_read_floats(image)) for image in images]
+
+    def label_mosaic(self, mosaic: Path, output: Path) -> float:
+        shutil.copy(self.data.folder / "classes.txt", output)
+        layout = {"count": 1, "dtype": "uint8", "blockxsize": 256, "blockysize": 256}
+        with (
+            rasterio.open(mosaic) as source,
+            rasterio.open(output / mosaic.name, "w", **source.profile | layout) as labels,
+        ):
+            whole = Window(0, 0, source.width, source.height)
+            for core in subdivide(whole, TILE, TILE):
+                corner = core.col_off - MARGIN, core.row_off - MARGIN
+                seen = Window(*corner, TILE + 2 * MARGIN, TILE + 2 * MARGIN).intersection(whole)
+                found = self._labels(np.moveaxis(source.read(window=seen, out_dtype="float32"), 0, -1))
+                kept = found[core.row_off - seen.row_off :, core.col_off - seen.col_off :]
+                labels.write(kept[: core.height, : core.width], 1, window=core)
+        return np.nan
+
+    def _labels(self, image: np.ndarray) -> np.ndarray:
+        return self._scores(image).permute(1, 2, 0).argmax(2).byte().numpy()
+
+    @torch.inference_mode()
+    def _scores(self, image: np.ndarray) -> Tensor:
+        pixels = self._standardised(image)[None]
+        if self.zoom == 1:
+            return self._logits(pixels)[0]
         logits = self._logits(functional.interpolate(pixels, scale_factor=self.zoom, mode="bilinear"))
-        return functional.interpolate(logits, pixels.shape[2:], mode="bilinear")[0].softmax(0).numpy()
+        return functional.interpolate(logits, pixels.shape[2:], mode="bilinear")[0]
 
     def _standardised(self, image: np.ndarray) -> Tensor:
         return torch.from_numpy((image - self.mean) / self.spread).float().permute(2, 0, 1)
 
     def _logits(self, pixels: Tensor) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, self.in_bfloat16):
             return self.network(pixels.contiguous(memory_format=torch.channels_last)).float()
+
+
+def _is_bfloat16_faster() -> bool:
+    """It is many times slower on a processor that has no instructions for it."""
+
+    def seconds(dtype: torch.dtype) -> float:
+        pixels = torch.ones(BATCH, 64, 40, 40, dtype=dtype).contiguous(memory_format=torch.channels_last)
+        convolve = partial(functional.conv2d, pixels, torch.ones(64, 64, 3, 3, dtype=dtype))
+        return min(timeit.repeat(convolve, timer=time.process_time, number=1, repeat=5))
+
+    return seconds(torch.bfloat16) < seconds(torch.float32)
 
 
 class _Block(nn.Module):

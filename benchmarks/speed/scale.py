@@ -2,74 +2,50 @@
 
     python -m benchmarks.speed.scale DATA/naip [--parts memory training threads seams] [--side 20000]
 
-The data set has train/ and test/ splits of square GeoTIFF tiles. Each part prints a line of JSON. Times and
+The inputs are made from squares of the data set's images. Each part prints a line of JSON. Times and
 peak memory are those of whole commands, on Linux or macOS; "net" figures leave out the fixed cost of
 starting, which is measured by labelling a single tile.
 """
 
 import argparse
 import json
-import os
-import subprocess
-import sys
-import tempfile
-import time
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.speed.mosaic import Tiles
+from benchmarks.harness.meter import LABELFIELD, Cost, cost_of
+from benchmarks.harness.mosaic import Tiles
+from benchmarks.harness.scratch import scratch_folder
+from benchmarks.harness.sets import DataSet
+from labelfield import load, workers
+from labelfield.annotations.dataset import Sample
+from labelfield.images.opening import open_image
+from labelfield.images.tiles import cut_tiles
+from labelfield.learning.metrics import Agreement, confusion
+from labelfield.pipeline.tiled import label_image
 
 _REFERENCE_SIDE = 2000
 _SEAM_REACH = 4
 
 
-class Cost(NamedTuple):
-    seconds: float
-    peak_mb: float
-
-
-def run(*arguments: object, cache: Path | None = None) -> Cost:
-    command = [sys.executable, "-m", "labelfield", *map(str, arguments)]
-    environment = os.environ | ({"LABELFIELD_CACHE": str(cache)} if cache else {})
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        raise SystemExit(f"failed: {' '.join(command)}")
-    return Cost(
-        time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    )
-
-
 class Benchmark:
-    def __init__(self, options: argparse.Namespace, work: Path) -> None:
-        self.options, self.work = options, work
-        self.tiles, self.model = Tiles(options.data / "test"), work / "model.lf"
-        self.train(options.data)
-        self.one_tile = self.tiles.write_mosaic(work / "one.tif", self.tiles.side)
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options, self.work, self.data = options, scratch_folder(), DataSet(options.data)
+        self.tiles, self.model = Tiles(self.data, "test"), self.work / "model.lf"
+        self.train(options.data, self.model)
+        self.one_tile = self.tiles.write_mosaic(self.work / "one.tif", self.tiles.side)
         self.predict(self.one_tile, repeats=1)  # Kernels are compiled on their first use.
 
-    def train(self, data: Path, model: Path | None = None) -> Cost:
-        return run(
-            "train", data, "-o", model or self.model, "--features", self.options.features, cache=self.work
-        )
+    def run(self, *arguments: object) -> Cost:
+        return cost_of(*LABELFIELD, *arguments, LABELFIELD_CACHE=self.work)
+
+    def train(self, data: Path, model: Path) -> Cost:
+        return self.run("train", data, "-o", model, "--features", self.options.features)
 
     def predict(self, images: Path, *options: object, repeats: int | None = None) -> Cost:
         """The quickest of a few runs."""
-        return min(
-            run(
-                "predict",
-                self.model,
-                images,
-                "-o",
-                tempfile.mkdtemp(dir=self.work),
-                *options,
-                cache=self.work,
-            )
-            for _ in range(repeats or self.options.repeats)
-        )
+        runs = range(repeats or self.options.repeats)
+        return min(self.run("predict", self.model, images, "-o", scratch_folder(), *options) for _ in runs)
 
     def memory(self) -> dict:
         """Goal: under 2,000 MB, at a time per pixel within 1.3 times the small image's."""
@@ -86,7 +62,7 @@ class Benchmark:
 
     def training(self) -> dict:
         """Goal: ten times the images cost at most 11 times the time and twice the memory."""
-        tiles, count = Tiles(self.options.data / "train"), self.options.images
+        tiles, count = Tiles(self.data, "train"), self.options.images
         few, many = (
             self.train(tiles.write_dataset(self.work / f"train-{size}", size), self.work / f"{size}.lf")
             for size in (count, 10 * count)
@@ -116,13 +92,6 @@ class Benchmark:
 
         Some ground is harder than other ground, so the same pixels are also scored without tiling.
         """
-        from labelfield import load, workers
-        from labelfield.annotations.dataset import Sample
-        from labelfield.images.opening import open_image
-        from labelfield.images.tiles import cut_tiles
-        from labelfield.learning.metrics import Agreement, confusion
-        from labelfield.pipeline.tiled import label_image
-
         model, side = load(self.model).model_, self.options.seam_side
         truths, found = [], {"tiled": [], "untiled": []}
         for seed in range(self.options.mosaics):
@@ -156,7 +125,6 @@ class Benchmark:
 
 
 def main() -> None:
-    # Seams come last: they enlarge this process, and on Linux a child's peak memory starts from its parent's.
     parts = ("memory", "training", "threads", "seams")
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -173,11 +141,10 @@ def main() -> None:
     parser.add_argument("--mosaics", type=int, default=4, help="how many of those")
     parser.add_argument("--repeats", type=int, default=3, help="of each short run")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as work:
-        benchmark = Benchmark(options, Path(work))
-        for part in (part for part in parts if part in options.parts):
-            figures = json.dumps({"part": part} | getattr(benchmark, part)())
-            print(json.dumps(json.loads(figures, parse_float=lambda text: round(float(text), 2))), flush=True)
+    benchmark = Benchmark(options)
+    for part in options.parts:
+        figures = json.dumps({"part": part} | getattr(benchmark, part)())
+        print(json.dumps(json.loads(figures, parse_float=lambda text: round(float(text), 2))), flush=True)
 
 
 if __name__ == "__main__":
