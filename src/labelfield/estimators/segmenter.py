@@ -18,9 +18,12 @@ from labelfield.images.spacing import SpacingLike
 from labelfield.models.mixture.decoder.base import SuperpixelDecoder
 from labelfield.models.mixture.decoder.network_fitting import NetworkSettings
 from labelfield.models.mixture.features.grid import GridSettings
+from labelfield.models.mixture.model import MixtureModel
 from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.training import fit_mixture
 from labelfield.models.mixture.volume.training import fit_volumes
+from labelfield.models.network.model import NetworkModel
+from labelfield.models.network.training import FAST, USUAL, fit_network_or_mixture
 from labelfield.models.objects.training import fit_objects
 from labelfield.pipeline.each_image import for_each_stack
 from labelfield.pipeline.evaluation import Evaluation, evaluate_pixels
@@ -31,7 +34,7 @@ from labelfield.runtime.tasks import workers
 
 @dataclass(eq=False)
 class Segmenter(Estimator):
-    """A mixture of CRFs that gives every pixel a class.
+    """Gives every pixel a class, with a mixture of CRFs or, where that is as good, a small U-Net alone.
 
     Images are arrays (height x width, or height x width x bands) or paths. Masks hold class indices,
     with 255 for unlabelled.
@@ -78,10 +81,7 @@ class Segmenter(Estimator):
         with workers():
             dataset = as_dataset(images, masks, classes=classes, **options)
             dataset = with_scores(dataset, scores, len(dataset.classes))
-            fit = fit_volumes if len(dataset.samples[0].image.grid) == 3 else fit_mixture
-            if dataset.kind == "objects" and self.decoder and self.preset is None:
-                fit = partial(fit_objects, quick=self.fast or not self.validate)
-            self.model_ = fit(dataset, settings, np.random.default_rng(self.seed))
+            self.model_ = self._fitted(dataset, settings, np.random.default_rng(self.seed))
         return self
 
     @property
@@ -166,6 +166,20 @@ class Segmenter(Estimator):
     def summary(self) -> str:
         """A few lines on what was learned, and how well it labels pixels that it was not trained on."""
         return summarise(self.model_, self.validate)
+
+    def _fitted(
+        self, dataset: Dataset, settings: MixtureSettings, rng: np.random.Generator
+    ) -> MixtureModel | NetworkModel:
+        first, grid = dataset.samples[0], settings.extractor
+        if dataset.kind == "objects" and self.decoder and self.preset is None:
+            return fit_objects(dataset, settings, rng, quick=self.fast or not self.validate)
+        if len(first.image.grid) == 3:
+            return fit_volumes(dataset, settings, rng)
+        has_tokens = isinstance(grid, GridSettings) and grid.features != "filters"
+        sets_stages = not (self.crf and self.decoder) or self.contexts or self.objective
+        if has_tokens and self.validate and not (sets_stages or first.external_scores):
+            return fit_network_or_mixture(dataset, settings, rng, FAST if self.fast else USUAL)
+        return fit_mixture(dataset, settings, rng)
 
     def _settings(self, has_scores: bool) -> MixtureSettings:
         if self.preset not in PRESETS:

@@ -6,12 +6,16 @@ from labelfield.learning.metrics import Agreement
 from labelfield.models.mixture.estimate import Estimate
 from labelfield.models.mixture.model import MixtureModel
 from labelfield.models.mixture.strokes.recognition import advice
+from labelfield.models.network.model import NetworkModel
 
 
-def summarise(model: MixtureModel, validated: bool) -> str:
+def summarise(model: MixtureModel | NetworkModel, validated: bool) -> str:
     scale = f", at a pixel size of {model.spacing}" if model.spacing else ""
-    lines = [f"{len(model.classes)} classes, {len(model.unary.frequencies)} context(s){scale}"]
-    if model.strokes is not None:
+    kind = (
+        f"{len(model.unary.frequencies)} context(s)" if isinstance(model, MixtureModel) else "a U-Net alone"
+    )
+    lines = [f"{len(model.classes)} classes, {kind}{scale}"]
+    if isinstance(model, MixtureModel) and model.strokes is not None:
         return "\n".join(lines + advice(model.strokes.recognised, model.classes.names))
     if model.estimate is None:
         reason = "the labels are too few, or are only strokes" if validated else "validation is off"
@@ -20,10 +24,11 @@ def summarise(model: MixtureModel, validated: bool) -> str:
 
 
 def _held_out(estimate: Estimate, names: tuple[str, ...]) -> list[str]:
-    stages = {"classifier alone:": Agreement(estimate.unary), "whole model:": Agreement(estimate.final)}
+    stages = {"classifier alone:": estimate.unary, "whole model:": estimate.final}
+    scored = {stage: Agreement(table) for stage, table in stages.items() if table is not None}
     lines = [
         f"Held out, {stage:17} mean IoU {found.miou:.1%}, accuracy {found.accuracy:.1%}"
-        for stage, found in stages.items()
+        for stage, found in scored.items()
     ]
     width, (biases, ious) = max(map(len, names)), estimate.reliability
     for name, iou, bias in zip(names, ious, biases, strict=True):

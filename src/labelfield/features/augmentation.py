@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from labelfield.features.bands import blur
+from labelfield.features.bands import blur, rescale
 
 Change = Literal["mirror", "turn", "exposure", "sharpness"]
 ALL_CHANGES: tuple[Change, ...] = get_args(Change)
@@ -71,8 +71,11 @@ class Variation(NamedTuple):
         if self.blur:
             pixels = blur(pixels, self.blur)
         if self.noise:
-            pixels = pixels + self.noise * tone.spread * rng.standard_normal(pixels.shape, np.float32)
-        return self.gain * self.contrast * pixels + self.gain * (1 - self.contrast) * tone.mean
+            pixels = pixels + rescale(
+                rng.standard_normal(pixels.shape, np.float32), self.noise * tone.spread, 0 * tone.mean
+            )
+        scales = np.full_like(tone.mean, self.gain * self.contrast)
+        return rescale(pixels, scales, self.gain * (1 - self.contrast) * tone.mean)
 
 
 def _one_or_both(

@@ -10,6 +10,7 @@ from labelfield.annotations.dataset import Sample
 from labelfield.classes import UNLABELLED, Classes, Reliability
 from labelfield.errors import InputError, option
 from labelfield.images.tiles import Window
+from labelfield.inference.softmax import softmax
 from labelfield.runtime.compiled import kernel
 
 _LEAD = np.float32(1e-3)
@@ -36,6 +37,16 @@ class Labelling:
         if not probabilities:
             return cls(labels)
         return cls(labels, np.full((*shape, class_count), 1 / class_count, np.float32))
+
+    @classmethod
+    def of_scores(
+        cls, scores: np.ndarray, probabilities: bool = False, novelty: float | None = None
+    ) -> Labelling:
+        """From float32 log probabilities (H, W, L), which need not be normalised."""
+        labels = _likeliest(np.ascontiguousarray(scores).reshape(-1, scores.shape[2])).reshape(
+            scores.shape[:2]
+        )
+        return cls(labels, softmax(scores) if probabilities else None, novelty=novelty)
 
     def without(self, missing: np.ndarray | None) -> Labelling:
         """Blank, in place, the pixels (H, W) that hold no measurement."""
@@ -152,6 +163,18 @@ def agreeing(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     rows[own] = rows.max(axis=1) + _LEAD
     probabilities[at] = rows / rows.sum(axis=1, keepdims=True)
     return probabilities
+
+
+@kernel
+def _likeliest(rows: np.ndarray) -> np.ndarray:
+    """NumPy's `argmax` is several times slower on such short rows."""
+    labels = np.empty(len(rows), np.uint8)
+    for i in range(len(rows)):
+        best, peak = 0, rows[i, 0]
+        for k in range(1, rows.shape[1]):
+            best, peak = (k if rows[i, k] > peak else best), max(peak, rows[i, k])
+        labels[i] = best
+    return labels
 
 
 @kernel

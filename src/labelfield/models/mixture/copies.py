@@ -50,10 +50,10 @@ def with_copies(data: TrainingSet, changes: tuple[Change, ...], rng: np.random.G
 
 def drop_harmful_changes(
     data: TrainingSet, samples: TrainingSamples, settings: MlpSettings, rng: np.random.Generator
-) -> tuple[TrainingSet, TrainingSamples]:
-    """The set and its samples without the copies that show such changes."""
+) -> tuple[TrainingSet, TrainingSamples, float]:
+    """The set and its samples without such changes' copies, and the drafts' mean IoU if any were scored."""
     if not data.changes:
-        return data, samples
+        return data, samples, math.nan
     # Every draft starts alike, so that only the copies tell them apart.
     seed = int(rng.integers(2**32))
 
@@ -70,7 +70,7 @@ def drop_harmful_changes(
         changes, best = fewer[np.argmax(scores)], max(scores)
     kept = _showing_only(data, changes)
     copies = tuple(job for job, is_kept in zip(data.copies, kept[1:], strict=True) if is_kept)
-    return replace(data, changes=changes, copies=copies), take(samples, kept[samples.copies])
+    return replace(data, changes=changes, copies=copies), take(samples, kept[samples.copies]), best
 
 
 def _showing_only(data: TrainingSet, changes: tuple[Change, ...]) -> np.ndarray:

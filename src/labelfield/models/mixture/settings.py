@@ -2,14 +2,16 @@
 
 # ruff: noqa: RUF009  # The defaults are frozen.
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from labelfield.features.augmentation import Change
+from labelfield.learning.mlp import MlpSettings
 from labelfield.models.mixture.crf.fitting import CrfSettings
 from labelfield.models.mixture.decoder.base import DecoderSettings
 from labelfield.models.mixture.decoder.blend_fitting import BlendSettings
 from labelfield.models.mixture.features.graph import ExtractorSettings
 from labelfield.models.mixture.features.grid import GridSettings
+from labelfield.models.mixture.training_set import TrainingSet
 from labelfield.models.mixture.unary.fitting import UnarySettings
 
 
@@ -27,3 +29,7 @@ class MixtureSettings:
     folds: int = 4
     """With one fold nothing is held out: the CRF keeps its starting weights, and there is no estimate."""
     rgb_bands: tuple[int, ...] | None = None
+
+    def classifier_for(self, data: TrainingSet) -> MlpSettings:
+        classifier = self.unary.classifier.for_classes(len(data.reader.class_weights))
+        return replace(classifier, prescaled=data.reader.extractor.prescaled)

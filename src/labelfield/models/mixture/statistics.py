@@ -1,7 +1,7 @@
 """Where the training labels are, how many there are of each class, and how fine their shapes are."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -75,6 +75,10 @@ class LabelStatistics:
         """Whether the labels are strokes, which say nothing of outlines or of class frequencies."""
         covered = self.counts.sum() / sum(np.prod(patch.tile.core.shape) for patch in self.patches)
         return bool(covered < 0.25 and self.meetings < 0.25)
+
+    def only(self, numbers: np.ndarray) -> LabelStatistics:
+        """With these patches alone."""
+        return replace(self, patches=tuple(self.patches[at] for at in numbers), counts=self.counts[numbers])
 
     def covering(self, count: int) -> list[Patch]:
         """About `count` patches, which between them hold every class."""

@@ -6,8 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from labelfield.annotations.dataset import Dataset
-from labelfield.errors import InputError
-from labelfield.features.scaling import Scaling
 from labelfield.inference.softmax import tempered
 from labelfield.models.mixture.copies import drop_harmful_changes, with_copies
 from labelfield.models.mixture.crf.calibration import fit_inverse_temperature
@@ -19,19 +17,14 @@ from labelfield.models.mixture.held_out import score_held_out
 from labelfield.models.mixture.model import MixtureModel
 from labelfield.models.mixture.novelty import Novelty
 from labelfield.models.mixture.settings import MixtureSettings
-from labelfield.models.mixture.statistics import LabelStatistics, count_labels_by_tile
+from labelfield.models.mixture.statistics import count_labels_by_tile
 from labelfield.models.mixture.strokes.training import fit_from_strokes
+from labelfield.models.mixture.survey import TILE_SIDE, Survey
 from labelfield.models.mixture.token_spacing import with_cheapest_tokens
 from labelfield.models.mixture.training_set import TrainingSet
 from labelfield.models.mixture.unary.fitting import FittedUnary
 from labelfield.models.mixture.unary.samples import draw_samples, weighted_by_area
-from labelfield.models.rescaling import at_one_scale
-from labelfield.outputs.specks import min_object_sizes
 from labelfield.runtime.tasks import map_tasks
-
-_FIRST_TILE_SIDE = 1024
-"""The labels are first counted in tiles of this side, before the extractor has chosen its own."""
-_MEASURED_PATCHES = 64
 
 
 class Fitted(NamedTuple):
@@ -45,58 +38,42 @@ class Fitted(NamedTuple):
 
 def fit_mixture(dataset: Dataset, settings: MixtureSettings, rng: np.random.Generator) -> MixtureModel:
     """Train on the masks or strokes of images."""
-    return fit_images(dataset, settings, rng).model
+    return fit_surveyed(Survey.of(dataset, settings.rgb_bands), settings, rng).model
 
 
-def fit_images(dataset: Dataset, settings: MixtureSettings, rng: np.random.Generator) -> Fitted:
-    dataset, spacing = at_one_scale(dataset)
-    statistics = count_labels_by_tile(dataset, _FIRST_TILE_SIDE)
-    # Objects may fill their images, as grains do.
-    if np.count_nonzero(areas := statistics.counts.sum(axis=0)) < 2 and dataset.kind != "objects":
-        raise InputError(
-            f"only the class {dataset.classes.names[areas.argmax()]!r} is labelled; label at least two"
-        )
-    images = [sample.image for sample in dataset.samples]
-    scaling = Scaling.fit(images, settings.rgb_bands, statistics.labelled_pixels())
+def fit_surveyed(survey: Survey, settings: MixtureSettings, rng: np.random.Generator) -> Fitted:
+    dataset, spacing, statistics, scaling = survey
     has_scores = bool(dataset.samples[0].external_scores)
     are_strokes = statistics.is_scribbled and dataset.kind != "objects"
     if are_strokes and isinstance(settings.extractor, GridSettings) and not has_scores:
         fitted = Fitted(*fit_from_strokes(dataset, statistics, scaling, settings, rng))
     else:
-        fitted = _fit_stages(dataset, statistics, scaling, settings, rng)
-    masks = (patch.sample.read_mask(patch.tile.core) for patch in statistics.covering(_MEASURED_PATCHES))
+        fitted = _fit_stages(survey, settings, rng)
     model = replace(
         fitted.model,
         spacing=spacing,
-        min_object_sizes=min_object_sizes(masks, len(dataset.classes)),
+        min_object_sizes=survey.min_object_sizes(),
         novelty=Novelty.fit(fitted.data, rng) if settings.folds > 1 else None,
     )
     return fitted._replace(model=model)
 
 
-def _fit_stages(
-    dataset: Dataset,
-    statistics: LabelStatistics,
-    scaling: Scaling,
-    settings: MixtureSettings,
-    rng: np.random.Generator,
-) -> Fitted:
+def _fit_stages(survey: Survey, settings: MixtureSettings, rng: np.random.Generator) -> Fitted:
+    dataset, _, statistics, scaling = survey
     extractor = settings.extractor.fit(statistics, scaling, rng)
     longest = max(max(patch.sample.image.grid) for patch in statistics.patches)
-    if longest > min(_FIRST_TILE_SIDE, extractor.tile_side):
+    if longest > min(TILE_SIDE, extractor.tile_side):
         statistics = count_labels_by_tile(dataset, extractor.tile_side, extractor.tile_margin)
     data = TrainingSet.choose(statistics, extractor, scaling, settings.balance, settings.folds, rng)
     scribbled = data.statistics.is_scribbled
 
-    classifier = replace(
-        settings.unary.classifier.for_classes(len(dataset.classes)), prescaled=extractor.prescaled
-    )
+    classifier = settings.classifier_for(data)
     if settings.folds > 1:
         data = with_copies(with_cheapest_tokens(data, classifier, rng), settings.changes, rng)
     samples, overview = draw_samples(data, rng)
     if scribbled:
         samples = weighted_by_area(samples, classifier, settings.balance, rng)
-    data, samples = drop_harmful_changes(data, samples, classifier, rng)
+    data, samples, _ = drop_harmful_changes(data, samples, classifier, rng)
     unaries = replace(settings.unary, classifier=classifier).fit(samples, overview, settings.folds, rng)
     del samples
     unary, held_out = unaries.merged(), score_held_out(data, unaries, rng)

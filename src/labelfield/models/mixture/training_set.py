@@ -1,6 +1,6 @@
 """The labelled patches that training reads, with their folds, copies and class weights."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -147,8 +147,7 @@ class TrainingSet:
             [extractor.superpixel_count(patch.tile.window.shape) for patch in statistics.patches]
         )
         used = cover_classes(statistics.counts, costs, _MOST_SUPERPIXELS, rng)
-        patches = tuple(statistics.patches[index] for index in used)
-        statistics = replace(statistics, patches=patches, counts=statistics.counts[used])
+        statistics = statistics.only(used)
         areas = statistics.counts.sum(axis=0)
         weights = np.maximum(areas, 1) ** -balance
         weights = (weights * areas.sum() / (weights @ areas)).astype(np.float32)  # The mean pixel weighs 1.

@@ -34,11 +34,6 @@ class ObjectDecoder:
 
     reads_tokens = True
 
-    @property
-    def margin(self) -> int:
-        """How many pixels around a tile the network needs, to see as it did in training."""
-        return round(48 / self.network.zoom)
-
     def apply(self, given: DecoderInput, probabilities: bool) -> Labelling:
         first = self._look(given, self.network.zoom)
         found, objects = first.probabilities, first.objects

@@ -26,5 +26,5 @@ def fit_objects(
     settings = replace(settings, decoder=ObjectSettings(QUICK_STEPS if quick else STEPS, changes))
     model = fit_mixture(with_surroundings(dataset.planes()), settings, rng)
     assert isinstance(model.decoder, ObjectDecoder)
-    margin = min(max(model.tile_margin, model.decoder.margin), model.tile_side // 4)
+    margin = min(max(model.tile_margin, model.decoder.network.margin), model.tile_side // 4)
     return replace(model, tile_margin=margin, min_object_sizes=model.decoder.min_sizes)

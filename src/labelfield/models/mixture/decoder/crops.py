@@ -11,7 +11,7 @@ from labelfield.classes import UNLABELLED
 from labelfield.features.augmentation import Change, Tone, Variation
 from labelfield.features.bands import by_bands
 from labelfield.learning.unet.training import Example
-from labelfield.models.mixture.decoder.network import PixelNetwork, context_cells, sample_context
+from labelfield.models.mixture.decoder.network import CROP_SIDE, PixelNetwork, context_cells, sample_context
 
 _PLACE_STEP = 7
 """One labelled pixel of a class in this many may become the centre of a crop."""
@@ -49,7 +49,7 @@ class Centres:
 class Cropper:
     network: PixelNetwork
     changes: tuple[Change, ...]
-    side: int = 96
+    side: int = CROP_SIDE
     log_zoom: float = 0.2
     """A crop's scale varies by up to this, either way."""
     token_dropout: float = 0.2

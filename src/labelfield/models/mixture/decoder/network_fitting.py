@@ -20,7 +20,9 @@ from labelfield.models.mixture.decoder.base import DecoderSettings, FittedDecode
 from labelfield.models.mixture.decoder.blend_fitting import BlendSettings
 from labelfield.models.mixture.decoder.crops import Centres, Cropper, TrainingImage
 from labelfield.models.mixture.decoder.network import NetworkDecoder, PixelNetwork, at_zoom
+from labelfield.models.mixture.features.grid import GridExtractor
 from labelfield.models.mixture.held_out import HeldOut
+from labelfield.models.mixture.statistics import LabelStatistics
 from labelfield.models.mixture.training_set import PatchJob, PatchReader, TrainingSet
 from labelfield.runtime.progress import track
 from labelfield.runtime.tasks import map_tasks
@@ -29,9 +31,9 @@ _MOST_SUPERPIXELS = 400_000
 """The networks learn from patches that have this many in all, which bounds the memory."""
 _WEIGHTS = (0.0, 0.25, 0.5, 0.75)
 _HANDICAP, _HANDICAP_OF_ONE = 0.03, 0.35
-"""A network is scored when it has briefly seen half of the patches. It then lacks about the first of these in
-mean IoU, plus the second over the number of patches."""
 _STEPS_AT_ONCE = 25
+_CELL = 8
+"""The network reads the tokens at places this many of its pixels apart."""
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,25 @@ class NetworkSettings:
 
     base: DecoderSettings = BlendSettings()  # noqa: RUF009  # It is frozen.
     widths: tuple[tuple[int, ...], ...] = ((16,), (32,), (48,), (64, 64), (64,))
+    block: int = 1
+    """As in `UNet`."""
     steps: tuple[int, int] = (200, 360)
     """Of each network: on its half, and then on everything."""
     batch: int = 4
     rate: float = 0.012
     fewest_pixels: int = 200_000
     """With fewer labelled pixels a network cannot learn enough, and the `base` decodes alone."""
+
+    def suits(self, statistics: LabelStatistics) -> bool:
+        return not statistics.is_scribbled and statistics.counts.sum() >= self.fewest_pixels
+
+    def untrained(self, data: TrainingSet, zoom: float, rng: np.random.Generator) -> PixelNetwork:
+        """With a member for each half of the folds."""
+        reader = data.reader
+        sizes = len(reader.tone.mean), reader.extractor.prescaled, len(reader.class_weights)
+        level = int(math.log2(_CELL // self.block))
+        members = (UNet.random(*sizes, self.widths, rng, level, self.block) for _ in range(2))
+        return PixelNetwork(tuple(members), zoom, *reader.tone)
 
     def fit(
         self,
@@ -55,24 +70,22 @@ class NetworkSettings:
         rng: np.random.Generator,
     ) -> FittedDecoder:
         base = self.base.fit(data, held_out, marginals, rng)
-        if data.statistics.is_scribbled or data.statistics.counts.sum() < self.fewest_pixels:
+        if not self.suits(data.statistics):
             return base
-        zoom, count = _zoom(held_out[0], marginals[0]), data.statistics.counts.shape[1]
-        images, halves = read_images(data, zoom, rng)
-        sizes = images[0].pixels.shape[2], sum(layer.shape[2] for layer in images[0].tokens), count
-        members = tuple(UNet.random(*sizes, self.widths, rng) for _ in range(2))
-        network = PixelNetwork(members, zoom, *data.reader.tone)
+        extractor, count = data.reader.extractor, data.statistics.counts.shape[1]
+        assert isinstance(extractor, GridExtractor)
+        network = self.untrained(data, zoom_for(extractor.tokens.pitch) if extractor.tokens else 1, rng)
+        _, images, halves = read_images(data, network.zoom, rng)
         cropper = Cropper(network, data.changes)
 
         self.train(cropper, split_in_halves(images, halves, count), self.steps[0], rng)
         by_half = [
             NetworkDecoder(decoder, replace(network, members=(deepcopy(member),)), 0)
-            for decoder, member in zip(base.by_fold or [base.decoder] * 2, members, strict=True)
+            for decoder, member in zip(base.by_fold or [base.decoder] * 2, network.members, strict=True)
         ]
         tables = sum(map_tasks(partial(_confusions, by_half), list(zip(held_out, marginals, strict=True))))
         scores = [Agreement(table).miou for table in np.asarray(tables)]
-        handicap = _HANDICAP + _HANDICAP_OF_ONE / len(data.costs)
-        if not (weight := _WEIGHTS[np.argmax(np.add(scores, handicap * np.array(_WEIGHTS)))]):
+        if not (weight := _WEIGHTS[np.argmax(np.add(scores, handicap(data) * np.array(_WEIGHTS)))]):
             return base
         self.train(cropper, [images] * 2, self.steps[1], rng)
         by_fold = tuple(replace(decoder, weight=weight) for decoder in by_half)
@@ -103,13 +116,13 @@ class NetworkSettings:
 
 def read_images(
     data: TrainingSet, zoom: float, rng: np.random.Generator
-) -> tuple[Sequence[TrainingImage], Sequence[np.ndarray]]:
-    """A bounded number of patches, and the augmented copies, at this zoom; then each one's map of folds."""
+) -> tuple[list[PatchJob], Sequence[TrainingImage], Sequence[np.ndarray]]:
+    """A bounded number of patches and the augmented copies: their jobs, images at this zoom, and folds."""
     numbers = cover_classes(data.statistics.counts, data.costs, _MOST_SUPERPIXELS, rng)
     jobs = [*data.jobs(0, numbers, rng), *data.copies]
     found = map_tasks(partial(read_image, data.reader, zoom), jobs, "Reading for the decoder", portable=True)
     images, folds = zip(*found, strict=True)
-    return images, folds
+    return jobs, images, folds
 
 
 def read_image(reader: PatchReader, zoom: float, job: PatchJob) -> tuple[TrainingImage, np.ndarray]:
@@ -122,12 +135,15 @@ def read_image(reader: PatchReader, zoom: float, job: PatchJob) -> tuple[Trainin
     return TrainingImage(pixels, maps.tokens, mask), folds
 
 
-def _zoom(patch: HeldOut, marginals: np.ndarray) -> float:
-    """That which puts about one token in each cell of the context. Small changes are not worth the blur."""
-    maps = read_patch(patch, marginals, with_tokens=True)[0].maps
-    assert maps is not None
-    zoom = min(8 * len(maps.tokens[0]) / len(maps.pixels), 2.5) if maps.tokens else 1
+def zoom_for(pitch: float) -> float:
+    """That which puts tokens of this `pitch` one cell apart. Small changes are not worth the blur."""
+    zoom = min(_CELL / pitch, 2.5)
     return 1 if 0.6 < zoom < 1.3 else zoom
+
+
+def handicap(data: TrainingSet) -> float:
+    """About the mean IoU that a network lacks when it is scored, having briefly seen half of the patches."""
+    return _HANDICAP + _HANDICAP_OF_ONE / len(data.costs)
 
 
 def split_in_halves(

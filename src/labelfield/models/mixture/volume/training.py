@@ -14,7 +14,8 @@ from labelfield.models.mixture.model import MixtureModel
 from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.statistics import LabelStatistics, Patch
 from labelfield.models.mixture.strokes.paint import PaintedTile
-from labelfield.models.mixture.training import Fitted, fit_images
+from labelfield.models.mixture.survey import Survey
+from labelfield.models.mixture.training import Fitted, fit_surveyed
 from labelfield.models.mixture.volume.geometry import slice_distance
 from labelfield.models.mixture.volume.keys import Depth
 from labelfield.models.mixture.volume.pieces import Piece, labelled_pieces, some_of
@@ -66,7 +67,7 @@ def fit_volumes(dataset: Dataset, settings: MixtureSettings, rng: np.random.Gene
         distance = slice_distance(volumes.samples[0].image, axis)
         paying = _PayingForNetwork(**vars(grid), distance=distance, fewest_pixels=network.fewest_pixels)
         planar = replace(planar, extractor=paying)
-    fitted = fit_images(sections(volumes, axis, settings.folds), planar, rng)
+    fitted = fit_surveyed(Survey.of(sections(volumes, axis, settings.folds), settings.rgb_bands), planar, rng)
     model = fitted.model
     if has_depth:
         model = _with_depth(fitted, axis, network, rng)

@@ -1,0 +1,156 @@
+"""Train a network to label pixels alone, where validation shows that it can."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from labelfield.annotations.dataset import Dataset
+from labelfield.classes import UNLABELLED
+from labelfield.features.augmentation import ALL_CHANGES
+from labelfield.features.projection import Projection
+from labelfield.features.tokens import Tokens
+from labelfield.learning.metrics import Agreement, confusion
+from labelfield.models.labelling import Labelling
+from labelfield.models.mixture.copies import drop_harmful_changes, with_copies
+from labelfield.models.mixture.decoder.crops import Cropper, TrainingImage
+from labelfield.models.mixture.decoder.network import PixelNetwork
+from labelfield.models.mixture.decoder.network_fitting import (
+    NetworkSettings,
+    handicap,
+    read_images,
+    split_in_halves,
+    zoom_for,
+)
+from labelfield.models.mixture.estimate import Estimate
+from labelfield.models.mixture.features.appearance import Appearance
+from labelfield.models.mixture.features.grid import GridExtractor, GridSettings, fit_components
+from labelfield.models.mixture.model import MixtureModel
+from labelfield.models.mixture.novelty import Novelty, Seen
+from labelfield.models.mixture.settings import MixtureSettings
+from labelfield.models.mixture.survey import Survey
+from labelfield.models.mixture.training import fit_surveyed
+from labelfield.models.mixture.training_set import PatchJob, PatchReader, TrainingSet
+from labelfield.models.mixture.unary.samples import draw_samples
+from labelfield.models.network.choice import cheap_tokens_suffice
+from labelfield.models.network.model import NetworkModel
+from labelfield.runtime.tasks import map_tasks
+
+_LARGEST_TILE, _MOST_SCORES = 2048, 2**25
+_DRAFT_SIZE = 1.5
+"""The drafts' superpixels are this many times as wide as the mixture's."""
+
+
+@dataclass(frozen=True)
+class AloneSettings:
+    network: NetworkSettings
+    wider: float
+    """The tokens lie this many times as far apart as the mixture's, or as 9 pixels if that is more."""
+    layers: int = 6
+    widths: tuple[int, ...] = (48, 96)
+    """The components kept of each map of tokens."""
+
+    def cheapened(self, full: Tokens) -> Tokens:
+        backbone = full.backbone.shallower(self.layers)
+        cheap = replace(full, pitch=self.wider * max(full.pitch, 9))
+        if backbone is full.backbone:
+            return cheap
+        return replace(cheap, backbone=backbone, widths=self.widths, tile_side=16, most_tokens=400)
+
+
+USUAL = AloneSettings(
+    NetworkSettings(widths=((32,), (48,), (64, 64), (64,)), block=2, steps=(200, 1200)), wider=2
+)
+FAST = AloneSettings(
+    NetworkSettings(widths=((32,), (32,), (48, 48), (48,)), block=2, steps=(100, 600)), wider=3.5
+)
+
+
+def fit_network_or_mixture(
+    dataset: Dataset, settings: MixtureSettings, rng: np.random.Generator, alone: AloneSettings
+) -> NetworkModel | MixtureModel:
+    """A network alone if the labels are enough for it, and it labels as well; otherwise the mixture."""
+    survey = Survey.of(dataset, settings.rgb_bands)
+    return _fit_network(survey, settings, alone, rng.spawn(1)[0]) or fit_surveyed(survey, settings, rng).model
+
+
+def _fit_network(
+    survey: Survey, settings: MixtureSettings, alone: AloneSettings, rng: np.random.Generator
+) -> NetworkModel | None:
+    training, count = alone.network, len(survey.dataset.classes)
+    extractor = _cheap_extractor(survey, settings, alone, rng) if training.suits(survey.statistics) else None
+    if extractor is None or extractor.tokens is None:
+        return None
+    data = TrainingSet.choose(
+        survey.statistics, extractor, survey.scaling, settings.balance, settings.folds, rng
+    )
+    data, classifier = with_copies(data, ALL_CHANGES, rng), settings.classifier_for(data)
+    data, _, draft_miou = drop_harmful_changes(data, draw_samples(data, rng)[0], classifier, rng)
+
+    zoom = zoom_for(extractor.tokens.pitch / alone.wider)
+    jobs, images, folds = read_images(data, zoom, rng)
+    cropper = Cropper(training.untrained(data, zoom, rng), data.changes)
+    halves = split_in_halves(images, folds, count)
+    training.train(cropper, halves, training.steps[0], rng)
+    originals = [number for number, job in enumerate(jobs) if job.copy is None]
+    tables = map_tasks(partial(_confusion, cropper.network, images, halves), originals)
+    stems = (jobs[number].patch.sample.stem for number in originals)
+    estimate = Estimate.of(zip(stems, tables, strict=True))
+    if estimate is None or Agreement(estimate.final).miou + handicap(data) < draft_miou:
+        return None
+
+    network = cropper.network.member(0)
+    training.train(replace(cropper, network=network), [images], training.steps[1], rng)
+    return NetworkModel(
+        classes=survey.dataset.classes,
+        scaling=survey.scaling,
+        tile_side=min(_LARGEST_TILE, math.isqrt(_MOST_SCORES // max(count, len(network.mean)))),
+        tile_margin=min(network.margin, _LARGEST_TILE // 8),
+        min_object_sizes=survey.min_object_sizes(),
+        spacing=survey.spacing,
+        novelty=Novelty.fit(data, rng, partial(_appearance, extractor.tokens, extractor.colours)),
+        estimate=estimate,
+        tokens=extractor.tokens,
+        network=network,
+        colours=extractor.colours,
+    )
+
+
+def _cheap_extractor(
+    survey: Survey, settings: MixtureSettings, alone: AloneSettings, rng: np.random.Generator
+) -> GridExtractor | None:
+    """Cheap tokens, on superpixels for the drafts; None if the classes need more than those show."""
+    assert isinstance(settings.extractor, GridSettings)
+    statistics, usual = survey.statistics, replace(settings.extractor, fast=False)
+    size, full = usual.scales(statistics.typical_area, statistics.thickness)
+    assert full is not None
+    size, cheap = _DRAFT_SIZE * size, alone.cheapened(full)
+    if not cheap_tokens_suffice(survey, size, full, cheap, settings, int(rng.integers(2**32))):
+        return None
+    colours, (tokens,) = fit_components(statistics.patches, survey.scaling, [cheap])
+    return GridExtractor(colours, size, tokens)
+
+
+def _confusion(
+    network: PixelNetwork,
+    images: Sequence[TrainingImage],
+    halves: Sequence[Sequence[TrainingImage]],
+    number: int,
+) -> np.ndarray:
+    """Of an image's pixels, each labelled by the member that did not learn from it."""
+    image, count = images[number], network.members[0].output_count
+    table = np.zeros((count, count), np.int64)
+    for member, half in enumerate(halves):
+        unseen = np.where(half[number].mask == UNLABELLED, image.mask, UNLABELLED)
+        if np.any(unseen != UNLABELLED):
+            scores = replace(network.member(member), zoom=1)(image.pixels, image.tokens)
+            table += confusion(unseen, Labelling.of_scores(scores).labels, count)
+    return table
+
+
+def _appearance(tokens: Tokens, colours: Projection, reader: PatchReader, job: PatchJob) -> Seen:
+    found = reader.read_pixels(job)
+    scaled, maps = found.scaling.apply(found.pixels), tokens.maps(found.scaling.rgb(found.pixels), cache=True)
+    return Appearance.of_pixels(scaled, colours, maps, found.missing), found.folds
