@@ -177,6 +177,7 @@ def test_layers_as_bands_match_a_multiband_file(viewer, panel, answer, tmp_path)
     press(panel, panel.folder_button)
     [mask] = (tmp_path / "out").glob("cells.*")
     assert np.array_equal(np.array(Image.open(mask)) + 1, viewer.layers["prediction"].data)
+    assert len(table(tmp_path / "out/areas.csv")) == 2
     assert "1 failed" in panel.status.text() and "broken.png" in panel.status.text()
 
     viewer.layers["telling"].translate = (0, 30)
@@ -244,6 +245,7 @@ def test_one_button_labels_a_volume_and_measures_it_in_the_layer_s_scale(viewer,
     panel.classes.set_names(["background", "cell"])
     viewer.layers["cells strokes"].data[1] = truth[1] + 1
     panel.show_objects.setChecked(True)
+    settle(panel)
     press(panel, panel.label_all_button)
     assert np.mean(viewer.layers["cells labels"].data == truth + 1) > 0.98
     assert viewer.layers["cells objects"].data[[1, 5], 20, [12, 36]].tolist() == [1, 2]
@@ -321,6 +323,30 @@ def test_a_loaded_model_labels_the_image_and_is_not_trained_over(viewer, panel, 
     settle(panel)
     assert panel.classes.names() == ("red", "blue")
     assert np.array_equal(viewer.layers["prediction"].data, segmenter.predict(halves()) + 1)
+
+
+def test_a_model_saved_during_training_has_the_latest_strokes(panel, painted, answer, tmp_path):
+    painted.selected_label = 3
+    painted.paint((50, 76), 3)
+    while not panel.runner.busy:
+        QApplication.processEvents()
+    answer(tmp_path / "model.lf")
+    press(panel, panel.save_model_button)
+    assert labelfield.load(tmp_path / "model.lf").predict(halves())[50, 76] == 2
+
+
+@pytest.mark.parametrize("action", ["train", "find objects", "delete"])
+def test_the_prediction_comes_back_from_under_the_labels_of_a_whole_image(viewer, panel, painted, action):
+    press(panel, panel.label_all_button)
+    panel.classes.set_names(["left", "right"])
+    settle(panel)
+    assert not viewer.layers["prediction"].visible and panel.trained.segmenter.classes_ == ("left", "right")
+    if action == "delete":
+        viewer.layers.remove("a/b labels")
+    else:
+        (panel.train_button if action == "train" else panel.show_objects).click()
+    settle(panel)
+    assert viewer.layers["prediction"].visible and (panel.table.rows.rowCount() > 0) == ("find" in action)
 
 
 def test_cancelling_stops_the_work_and_keeps_the_model(viewer, panel, painted, monkeypatch):

@@ -1,4 +1,4 @@
-"""The panel's controls and their layout, without behaviour."""
+"""The panel's controls, their layout, and the status line."""
 
 from collections.abc import Callable
 
@@ -23,6 +23,7 @@ from labelfield.napari.pickers import ClassList, ImagePicker
 from labelfield.napari.training_set import TrainedModel
 
 _HINT = "White marks doubt. Paint there, and wherever the prediction is wrong."
+_CROPPED_HINT = " Only the middle of the view is labelled."
 _OBJECTS_HINT = " Press Train to learn to separate touching objects."
 
 
@@ -47,7 +48,7 @@ class Controls(QWidget):
             "Thorough", toolTip="Train as the command line does, and estimate the error."
         )
         self.train_button, self.cancel_button = QPushButton("Train"), QPushButton("Cancel")
-        self.label_all_button = QPushButton("Label all of the image")
+        self.label_all_button = QPushButton()
         self.progress = QProgressBar()
 
         self.save_model_button = QPushButton("Save model…")
@@ -101,6 +102,7 @@ class Controls(QWidget):
             )
         )
         scrolling.setMinimumWidth(content.sizeHint().width())
+        self.show_axes(2)
         self.show_busy(False)
 
     def guarded(self, action: Callable[[], None]) -> Callable[[], None]:
@@ -124,12 +126,16 @@ class Controls(QWidget):
         if not isinstance(error, InputError | OSError):
             raise error  # A bug: napari shows its traceback.
 
-    def show_model(self, trained: TrainedModel) -> None:
+    def show_model(self, trained: TrainedModel, is_cropped: bool = False) -> None:
         segmenter, training_set = trained.segmenter, trained.training_set
         skips_objects = (
             trained.is_preview and training_set is not None and training_set.dataset.kind == "objects"
         )
-        self.say(segmenter.summary() if segmenter.validate else _HINT + _OBJECTS_HINT * skips_objects)
+        hint = _HINT + _CROPPED_HINT * is_cropped + _OBJECTS_HINT * skips_objects
+        self.say(segmenter.summary() if segmenter.validate else hint)
+
+    def show_axes(self, count: int) -> None:
+        self.label_all_button.setText("Label the volume" if count == 3 else "Label the whole image")
 
     def show_progress(self, stage: str, done: int, total: int) -> None:
         self.progress.setRange(0, max(total, 1))

@@ -80,7 +80,9 @@ class ImagePicker(QGroupBox):
         if not count:
             raise InputError("Open an image, and tick it above.")
         if count % per_image:
-            raise InputError(f"{count} ticked layer(s) do not make images of {per_image} layers each.")
+            raise InputError(
+                f"Each image has {per_image} layers, so tick a multiple of {per_image}, not {count}."
+            )
 
     def _ticked(self) -> list[Image]:
         return [

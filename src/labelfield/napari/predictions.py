@@ -30,6 +30,11 @@ class View(NamedTuple):
     outputs: Outputs
     """Whether objects are wanted, and how."""
 
+    @property
+    def is_cropped(self) -> bool:
+        """Whether the window is only a part of a plane."""
+        return any(1 < side < length for side, length in zip(self.window.shape, self.image.grid, strict=True))
+
 
 class Prediction(NamedTuple):
     """Arrays in the shape of a view's window."""

@@ -37,7 +37,7 @@ class Runner(QObject):
     def start(
         self, work: Callable[[], Any], on_result: Callable[[Any], None] = lambda _: None
     ) -> BackgroundJob:
-        """Queue `work`. Its result goes to `on_result` on the GUI thread, and its error to `failed`."""
+        """Queue `work`. Its result goes to `on_result` on the GUI thread, and any error to `failed`."""
         job = BackgroundJob(on_result)
         self._jobs.add(job)
         self.busy_changed.emit(True)
@@ -63,7 +63,7 @@ class Runner(QObject):
         self.busy_changed.emit(self.busy)
         if job.cancelled:
             return
-        if error := future.exception():
-            self.failed.emit(error)
-        else:
+        try:
             job.on_result(future.result())
+        except Exception as error:
+            self.failed.emit(error)

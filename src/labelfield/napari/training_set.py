@@ -64,10 +64,8 @@ class TrainingSet:
             raise InputError("Paint a few strokes for each of two or more classes.")
         if (highest := max(painted.strokes.max() for painted in images)) > len(classes):
             raise InputError(f"The strokes hold the label {highest}, but there are {len(classes)} classes.")
-        samples, diagnostics = (
-            [one for painted in images for one in painted.samples(has_objects)],
-            Diagnostics(),
-        )
+        samples = [one for painted in images for one in painted.samples(has_objects)]
+        diagnostics = Diagnostics()
         sources = with_equal_bands([sample.image for sample in samples], diagnostics)
         diagnostics.stop_if_problems()
         samples = [replace(sample, image=source) for sample, source in zip(samples, sources, strict=True)]
