@@ -276,6 +276,19 @@ def test_of_a_large_image_the_part_in_view_is_labelled(viewer, panel, painted, m
     assert np.array_equal(found > 0, expected > 0) and np.mean(found == expected) > 0.99
 
 
+def test_the_part_in_view_keeps_what_was_painted_on_it(viewer, panel, monkeypatch):
+    for name, value in {"_MOST_PIXELS": 100, "_PART_SIDE": 32, "_PART_STEP": 8}.items():
+        monkeypatch.setattr(placement, name, value)
+    viewer.add_image(np.pad(halves(), [(0, 0), (0, 400), (0, 0)], "edge"), name="wide")
+    settle(panel)
+    viewer.scene.camera.center = (17, 17)
+    strokes = viewer.layers["wide strokes"]
+    strokes.data[4, 28] = 2
+    paint_halves(panel, strokes)
+    found = viewer.layers["prediction"].data
+    assert found[4, 28] == 2 and found[20, 12] == 1 and not found[:, 32:].any()
+
+
 def test_painted_objects_are_learned_listed_and_kept(viewer, panel, answer, tmp_path, monkeypatch):
     centres, places = np.array([(16, 16), (16, 33), (44, 30), (40, 72)]), np.indices(TRUTH.shape).T
     distances = np.linalg.norm(places[:, :, None] - centres, axis=-1).min(axis=-1).T
