@@ -3,7 +3,7 @@
 import base64
 import io
 import json
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +22,15 @@ from labelfield.annotations.loading import as_dataset
 from labelfield.cli import app
 from labelfield.estimators.region_labeler import RegionLabeler
 from labelfield.images.spacing import Spacing
+from labelfield.learning.unet.network import UNet
 from labelfield.models.mixture.decoder.base import SuperpixelDecoder
+from labelfield.models.mixture.decoder.network import PixelNetwork
 from labelfield.models.mixture.estimate import Estimate
+from labelfield.models.network.model import NetworkModel
+from labelfield.models.pixel_model import PixelModel
 from labelfield.report import examples, mixture_weights, pixel_scores
 
+SAVED = Path(__file__).parents[1] / "estimators/saved"
 NAMES = ["plain", '<b>&"x', "$a^$ {{ 1 }}"]
 COLOURS = np.array([(110, 110, 110), (200, 70, 60), (60, 80, 200)])
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -107,8 +112,12 @@ def test_the_mask_report_agrees_with_scikit_learn(segmenter, open_page, tmp_path
     truth, found, alone = (
         np.stack(maps)[known] for maps in (masks, segmenter.predict(images), local.predict(images))
     )
-    names, _, *columns, _ = zip(*cells(page, "#classes"), strict=True)
+    names, _, *columns, area_errors, _ = zip(*cells(page, "#classes"), strict=True)
     assert list(names) == NAMES
+    expected = (np.bincount(found) / np.bincount(truth) - 1).tolist()
+    assert expected == [percent(text.replace("−", "-")) for text in area_errors]
+    rows = run("evaluate", tmp_path / "model.lf", tmp_path / "data").splitlines()[-3:]
+    assert expected == [percent(row.split()[1]) for row in rows]
     for column, metric in zip(columns, (recall_score, precision_score, jaccard_score), strict=True):
         assert metric(truth, found, average=None).tolist() == list(map(percent, column))
     _, before, after, _ = cells(page, "#gain")[0]
@@ -121,14 +130,10 @@ def test_the_mask_report_agrees_with_scikit_learn(segmenter, open_page, tmp_path
     assert np.mean((red > 2 * green) == (segmenter.predict(images[3]) != masks[3])) > 0.95
 
 
-class WithoutCrf(NotBlack):
-    crf = None
-
-
 def stand_in_report(path, images, labels, **options):
     """The report on a model that takes all that is not black for the second class."""
     segmenter = labelfield.Segmenter()
-    segmenter.model_ = WithoutCrf()
+    segmenter.model_ = NotBlack()
     dataset = as_dataset(images, labels, classes=segmenter.classes_, **options)
     return pixel_scores.write(path, "title", segmenter, dataset)
 
@@ -173,7 +178,7 @@ def test_explaining_strokes_says_what_they_cannot_show_and_names_every_class(ope
     strokes[45:47, 2:30] = 0
     strokes[rows[0] + 8 : rows[0] + 12, columns[0] + 8 : columns[0] + 12] = 1
     segmenter = labelfield.Segmenter(features="filters").fit(image, strokes, classes=NAMES)
-    mixture_weights.write(tmp_path / "e.html", "title", segmenter)
+    mixture_weights.write(tmp_path / "e.html", "title", segmenter.model_)
     page = open_page(tmp_path / "e.html")
     assert "strokes do not show where outlines lie" in page.inner_text("body")
     assert NAMES[2] in page.inner_text("#next") and page.locator(".keys .key").count() == 3
@@ -220,9 +225,30 @@ def test_explain_leads_with_the_scale_the_weak_classes_and_where_to_label(segmen
     )
 
 
-@pytest.mark.parametrize(
-    "path", sorted((Path(__file__).parents[1] / "estimators/saved").glob("*.lf")), ids=lambda path: path.stem
-)
+def test_a_network_alone_is_explained_and_reported_on(pretrained, open_page, tmp_path):
+    segmenter = labelfield.load(SAVED / "2-default-strokes.lf")
+    mixture, names = segmenter.model_, segmenter.classes_
+    sizes, table = (3, sum(mixture.extractor.tokens.widths), len(names)), 1 + np.eye(len(names), dtype=int)
+    unet = UNet.random(*sizes, ((16,), (16,), (16,)), np.random.default_rng(0), 2)
+    shared = {field.name: getattr(mixture, field.name) for field in fields(PixelModel)}
+    segmenter.model_ = NetworkModel(
+        **shared | {"novelty": None, "estimate": Estimate(None, table, ())},
+        tokens=mixture.extractor.tokens,
+        network=PixelNetwork((unet,), 1, np.zeros(3, np.float32), np.ones(3, np.float32)),
+        colours=mixture.extractor.colours,
+    )
+    segmenter.save(model := tmp_path / "model.lf")
+    assert "A U-Net labels each pixel" in run("explain", model, "-o", tmp_path / "e.html")
+    page = open_page(tmp_path / "e.html", names)
+    assert len(cells(page, "#classes")) == len(names) and "CRF" not in page.inner_text("body")
+
+    image = np.array(Image.open(SAVED / "image.png"))
+    dataset = as_dataset(image, segmenter.predict(image), classes=names, kind="masks")
+    pixel_scores.write(tmp_path / "r.html", "title", segmenter, dataset)
+    assert not open_page(tmp_path / "r.html", ["100.0% right"]).locator("#gain").count()
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.lf")), ids=lambda path: path.stem)
 def test_every_saved_model_is_explained(path, tmp_path):
     printed = run("explain", path, "-o", tmp_path / "e.html")
     assert ("Where to label next" in printed) == isinstance(labelfield.load(path), labelfield.Segmenter)
@@ -282,7 +308,7 @@ def test_a_hundred_classes_and_large_images_make_bounded_pages(open_page, tmp_pa
     assert len(cells(page, "#classes")) == 100 and len(cells(page, ".heat")) == 24
     assert "rows 0–40, columns 40–80" in page.locator(".example").first.inner_text()
     assert "the same 2 of the images" in page.inner_text("body") and page.locator(".example").count() == 3
-    mixture_weights.write(tmp_path / "e.html", "many", segmenter)
+    mixture_weights.write(tmp_path / "e.html", "many", segmenter.model_)
     page = open_page(tmp_path / "e.html")
     assert "None were learned" in page.inner_text("body") and page.locator(".keys .key").count() == 100
 
@@ -297,5 +323,5 @@ def test_only_a_page_is_overwritten(segmenter, command, tmp_path):
             run(command[0], tmp_path / "model.lf", *command[1:], tmp_path / name)
         assert (tmp_path / name).read_bytes() == before
     for title in ("first", "second"):
-        mixture_weights.write(tmp_path / "e.html", title, segmenter)
+        mixture_weights.write(tmp_path / "e.html", title, segmenter.model_)
     assert "<h1>second</h1>" in (tmp_path / "e.html").read_text("utf-8")

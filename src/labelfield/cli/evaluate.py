@@ -2,14 +2,19 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from labelfield.cli.data_options import DataOptions, with_data_options
 from labelfield.cli.options import BackbonePath, Data, Jobs, Model, Scores
+
+if TYPE_CHECKING:
+    from labelfield.models.quadtree.loss import RegionEvaluation
+    from labelfield.pipeline.evaluation import Evaluation
 
 
 @with_data_options
@@ -26,7 +31,10 @@ def evaluate(
     *,
     reading: DataOptions,
 ) -> None:
-    """Score a model on the test split, or else the val split, of labelled data."""
+    """Score a model on labelled data.
+
+    If the data has splits, this reads the test split, or else the val split.
+    """
     from labelfield.annotations.loading import load_dataset
     from labelfield.estimators.modelfile import load
     from labelfield.estimators.segmenter import Segmenter
@@ -47,23 +55,26 @@ def evaluate(
         else:
             write = pixel_scores.write if has_masks else region_scores.write
             evaluation = write(report, f"{model.name} on {data.resolve().name}", estimator, dataset, scores)
-    figures = evaluation.as_dict() if has_masks else dataclasses.asdict(evaluation)
-    lines = _pixel_lines if has_masks else _region_lines
-    typer.echo(json.dumps(figures) if as_json else "\n".join(lines(figures)))
+    if as_json:
+        typer.echo(json.dumps(evaluation.as_dict() if has_masks else dataclasses.asdict(evaluation)))
+    else:
+        typer.echo("\n".join((_pixel_lines if has_masks else _region_lines)(evaluation)))
 
 
-def _pixel_lines(figures: dict[str, Any]) -> Iterator[str]:
-    yield f"accuracy  {figures['accuracy']:6.1%}"
-    yield f"mean IoU  {figures['miou']:6.1%}"
-    for name, iou in figures["iou"].items():
-        yield f"  {'absent' if iou is None else format(iou, '.1%'):>14}  {name}"
-    if objects := figures.get("objects"):
-        yield f"objects   {objects['predicted']} predicted, {objects['true']} true"
-        yield f"  matched {objects['matched']:.1%}, count error {objects['count_error']:.1%}"
-        yield f"  {objects['splits']} split, {objects['merges']} merged"
+def _pixel_lines(evaluation: Evaluation) -> Iterator[str]:
+    yield f"accuracy  {evaluation.accuracy:6.1%}"
+    yield f"mean IoU  {evaluation.miou:6.1%}"
+    yield "\n   IoU  area error  class"
+    for name, iou, bias in zip(evaluation.names, evaluation.iou, evaluation.area_bias, strict=True):
+        figures = "not in the truth" if math.isnan(iou) else f"{iou:6.1%}  {bias - 1:+z10.1%}"
+        yield f"{figures:>18}  {name}"
+    if objects := evaluation.objects:
+        yield f"\nobjects   {objects.predicted} predicted, {objects.true} true"
+        yield f"  matched {objects.matched:.1%}, count error {objects.count_error:.1%}"
+        yield f"  {objects.splits} split, {objects.merges} merged"
 
 
-def _region_lines(figures: dict[str, Any]) -> Iterator[str]:
-    yield f"score        {figures['score']:.3f} (standard error {figures['standard_error']:.3f})"
-    yield f"by level     {'  '.join(format(level, '.3f') for level in figures['levels'])}"
-    yield f"blind guess  {figures['blind_guess']:.3f}"
+def _region_lines(evaluation: RegionEvaluation) -> Iterator[str]:
+    yield f"score        {evaluation.score:.3f} (standard error {evaluation.standard_error:.3f})"
+    yield f"by level     {'  '.join(format(level, '.3f') for level in evaluation.levels)}"
+    yield f"blind guess  {evaluation.blind_guess:.3f}"

@@ -14,13 +14,17 @@ def explain(
         Path | None, typer.Option("--output", "-o", metavar="FILE.html", help="Also write it all as a page.")
     ] = None,
 ) -> None:
-    """Show a model's scale, its weak classes, where to label next, and its weights."""
+    """Show what a model learned, and where to label next."""
     from labelfield.estimators.modelfile import load
-    from labelfield.estimators.segmenter import Segmenter
-    from labelfield.report import mixture_weights, quadtree_weights
+    from labelfield.models.mixture.model import MixtureModel
+    from labelfield.models.quadtree.model import QuadtreeModel
+    from labelfield.report import advice, mixture_weights, quadtree_weights
 
     estimator = load(model)
-    explainer = mixture_weights if isinstance(estimator, Segmenter) else quadtree_weights
+    explainers = {MixtureModel: mixture_weights, QuadtreeModel: quadtree_weights}
+    explainer = explainers.get(type(estimator.model_), advice)
     if output is not None:
-        explainer.write(output, model.name, estimator)
-    typer.echo("\n".join(explainer.lines(estimator)))
+        explainer.write(output, model.name, estimator.model_)
+    if explainer is quadtree_weights:
+        typer.echo(estimator.summary())
+    typer.echo("\n".join(explainer.lines(estimator.model_)))

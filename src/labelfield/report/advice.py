@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from labelfield.learning.metrics import Agreement
 from labelfield.models.mixture.estimate import Estimate
 from labelfield.models.mixture.features.grid import GridExtractor
 from labelfield.models.mixture.model import MixtureModel
 from labelfield.models.mixture.strokes import recognition
+from labelfield.models.network.model import NetworkModel
 from labelfield.outputs.objects import background_of
+from labelfield.report.page import write_page
 from labelfield.report.parts import Key, keys_of
 
 _GOOD_IOU, _GOOD_AREA_FACTOR = 0.7, 1.1
@@ -32,13 +36,18 @@ class ClassQuality(NamedTuple):
     """The predicted area over the true area, less one."""
 
     @property
-    def is_weak(self) -> bool:
-        return self.iou < _GOOD_IOU or not 1 / _GOOD_AREA_FACTOR <= 1 + self.area_error <= _GOOD_AREA_FACTOR
+    def verdict(self) -> str:
+        """Empty for a good class."""
+        if math.isnan(self.iou):
+            return "not held out"
+        has_good_area = 1 / _GOOD_AREA_FACTOR <= 1 + self.area_error <= _GOOD_AREA_FACTOR
+        return "" if self.iou >= _GOOD_IOU and has_good_area else "weak"
 
 
 class Advice(NamedTuple):
     scale: list[str]
     """Sentences."""
+    held_out: Agreement | None
     classes: list[ClassQuality]
     """The weakest first. Empty if the model has no estimate."""
     no_estimate: str
@@ -47,7 +56,7 @@ class Advice(NamedTuple):
     """Sentences, the most useful first."""
 
     @classmethod
-    def on(cls, model: MixtureModel) -> Advice:
+    def on(cls, model: MixtureModel | NetworkModel) -> Advice:
         keys, classes = keys_of(model.classes), []
         if found := model.reliability:
             classes = list(
@@ -56,16 +65,37 @@ class Advice(NamedTuple):
             classes.sort(key=lambda one: np.nan_to_num(one.iou, nan=-1))
         if model.estimate is not None:
             no_estimate, steps = "", list(_from_estimate(model.estimate, keys, classes))
-        elif model.strokes is not None:
+        elif isinstance(model, MixtureModel) and model.strokes is not None:
             no_estimate, *steps = *recognition.advice(model.strokes.recognised, model.classes.names), _CORRECT
         else:
             no_estimate, steps = _NO_ESTIMATE, [_CORRECT]
         ranking = "Run `labelfield predict --rank` on new images, and label those at the top of ranking.csv."
-        return cls(list(_scale(model)), classes, no_estimate, [*steps, ranking])
+        held_out = Agreement(model.estimate.final) if model.estimate else None
+        return cls(list(_scale(model)), held_out, classes, no_estimate, [*steps, ranking])
 
 
-def _scale(model: MixtureModel) -> Iterator[str]:
-    spacing, extractor = model.spacing, model.extractor
+def lines(model: MixtureModel | NetworkModel) -> Iterator[str]:
+    """For the terminal."""
+    advice, width = Advice.on(model), max(map(len, model.classes.names))
+    yield "Working scale"
+    yield from (f"  {sentence}" for sentence in advice.scale)
+    if advice.held_out is None:
+        yield f"\n{advice.no_estimate}"
+    else:
+        yield f"\nClasses on held-out labels, weakest first (mean IoU {advice.held_out.miou:.1%})"
+    for one in advice.classes:
+        figures = "" if math.isnan(one.iou) else f"IoU {one.iou:6.1%}, area {one.area_error:+z5.0%}  "
+        yield f"  {one.key.name:{width}}  {figures}{one.verdict}".rstrip()
+    yield "\nWhere to label next"
+    yield from (f"  {sentence}" for sentence in advice.next_steps)
+
+
+def write(path: Path, title: str, model: MixtureModel | NetworkModel) -> None:
+    write_page(path, "advice.html", title=title, model=model, advice=Advice.on(model))
+
+
+def _scale(model: MixtureModel | NetworkModel) -> Iterator[str]:
+    spacing = model.spacing
 
     def length(pixels: float) -> str:
         physical = f" ({pixels * spacing.sizes[-1]:.3g} {spacing.unit})" if spacing else ""
@@ -76,14 +106,14 @@ def _scale(model: MixtureModel) -> Iterator[str]:
     else:
         yield (
             "It knows no pixel size, so new images need the magnification of the training images. "
-            "To have others resampled, train with `--pixel-size`."
+            "To label other magnifications, train with `--pixel-size`."
         )
-    if isinstance(extractor, GridExtractor):
-        tokens = (
-            f", and the backbone's tokens lie {length(one.pitch)} apart" if (one := extractor.tokens) else ""
-        )
-        yield f"Its superpixels are {length(extractor.size)} wide{tokens}."
-    if depth := model.depth:
+    if isinstance(model, NetworkModel):
+        yield f"A U-Net labels each pixel, and the backbone's tokens lie {length(model.tokens.pitch)} apart."
+    elif isinstance(grid := model.extractor, GridExtractor):
+        tokens = f", and the backbone's tokens lie {length(grid.tokens.pitch)} apart" if grid.tokens else ""
+        yield f"Its superpixels are {length(grid.size)} wide{tokens}."
+    if isinstance(model, MixtureModel) and (depth := model.depth):
         links = f", and links those up to {length(depth.reach)} apart" if depth.strength else ""
         yield f"It cuts a volume into slices along {'zyx'[depth.axis]}{links}."
     sizes = zip(model.classes.names, model.min_object_sizes or (), strict=False)

@@ -137,10 +137,8 @@ def _class_panels(picture: np.ndarray, truth: _Marks, found: _Marks, colours: np
     palette[: len(colours)] = np.insert(colours, 3, 255, axis=1)
     wrong = (truth.labels != found.labels) & (truth.labels != UNLABELLED) & (found.labels != UNLABELLED)
     # Errors are averaged as they shrink, so that thin ones show.
-    share = cv2.resize(wrong.astype(np.float32), picture.shape[1::-1], interpolation=cv2.INTER_AREA)[
-        ..., None
-    ]
-    pale = 120 + 0.52 * picture.mean(axis=2, keepdims=True)
+    shrunk = cv2.resize(wrong.astype(np.float32), picture.shape[1::-1], interpolation=cv2.INTER_AREA)
+    share, pale = shrunk[..., None], 120 + 0.52 * picture.mean(axis=2, keepdims=True)
     return {
         "Picture": data_uri(picture, "jpeg"),
         "Truth": data_uri(palette[_fitted(truth.labels, picture)], "png"),
@@ -154,17 +152,12 @@ def _object_panels(picture: np.ndarray, truth: _Marks, found: _Marks, colours: n
     hatching = unlabelled & (np.indices(unlabelled.shape).sum(axis=0) % 8 == 0)
     panels = {}
     for name, marks in (("True objects", truth), ("Predicted objects", found)):
-        labels, numbers, drawn = (
-            _fitted(marks.labels, picture),
-            _fitted(marks.numbers, picture),
-            picture.copy(),
-        )
-        unmatched = np.isin(numbers, marks.unmatched)
+        labels, numbers = _fitted(marks.labels, picture), _fitted(marks.numbers, picture)
+        drawn, unmatched = picture.copy(), np.isin(numbers, marks.unmatched)
         drawn[unmatched] = (drawn[unmatched] + 255 * _ERROR_COLOUR) / 2
         drawn[hatching] = 160
-        outlines = (cv2.dilate(rims(numbers).view(np.uint8), np.ones((2, 2))) > 0) & (numbers > 0) | rims(
-            numbers
-        )
+        outlines = rims(numbers)
+        outlines |= (cv2.dilate(outlines.view(np.uint8), np.ones((2, 2))) > 0) & (numbers > 0)
         drawn[outlines] = colours.take(labels[outlines], axis=0, mode="clip")
         panels[name] = data_uri(drawn, "jpeg")
     return panels

@@ -7,10 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from labelfield.estimators.segmenter import Segmenter
-from labelfield.learning.metrics import Agreement
 from labelfield.models.mixture.model import MixtureModel
-from labelfield.report.advice import Advice
+from labelfield.report import advice
 from labelfield.report.page import percent, write_page
 from labelfield.report.parts import keys_of, matrix_of
 
@@ -18,13 +16,14 @@ _EDGE_SETS = ("Neighbours", "Distant links")
 _MOST_PAIRED, _MOST_PAIRS, _MOST_DRAWN_CONTEXTS = 8, 2, 8
 
 
-def lines(segmenter: Segmenter) -> Iterator[str]:
+def lines(model: MixtureModel) -> Iterator[str]:
     """For the terminal: advice, each context's classes, and the strongest preferences among them."""
-    model, names = segmenter.model_, segmenter.classes_
-    yield from _advice_lines(Advice.on(model), model)
+    names = model.classes.names
+    yield from advice.lines(model)
     for context, shares in enumerate(model.unary.frequencies):
         ranked_labels = np.argsort(-shares, kind="stable")
-        yield f"\nContext {context + 1}: " + ", ".join(
+        heading = f"Context {context + 1}" if len(model.unary.frequencies) > 1 else "Expected shares"
+        yield f"\n{heading}: " + ", ".join(
             f"{names[label]} {percent(shares[label])}" for label in ranked_labels
         )
         common = [label for label in ranked_labels[:_MOST_PAIRED] if shares[label] >= 0.005]
@@ -37,9 +36,8 @@ def lines(segmenter: Segmenter) -> Iterator[str]:
                     yield f"  {edges} {verb}: {', '.join(pairs)}"
 
 
-def write(path: Path, title: str, segmenter: Segmenter) -> None:
-    model = segmenter.model_
-    keys, shares, estimate = keys_of(model.classes), model.unary.frequencies, model.estimate
+def write(path: Path, title: str, model: MixtureModel) -> None:
+    keys, shares = keys_of(model.classes), model.unary.frequencies
     compatibilities = [
         {
             edges: matrix_of(keys, theta, shares[context])
@@ -53,30 +51,13 @@ def write(path: Path, title: str, segmenter: Segmenter) -> None:
         "mixture_weights.html",
         title=title,
         model=model,
-        advice=Advice.on(model),
+        advice=advice.Advice.on(model),
         keys=keys,
         shares=shares,
-        held_out=estimate and Agreement(estimate.final),
         compatibilities=compatibilities,
         largest=largest,
         unit=largest and 10 ** (math.floor(math.log10(largest)) - 1),  # Leaves two digits a cell.
     )
-
-
-def _advice_lines(advice: Advice, model: MixtureModel) -> Iterator[str]:
-    yield "Working scale"
-    yield from (f"  {sentence}" for sentence in advice.scale)
-    if model.estimate is None:
-        yield f"\n{advice.no_estimate}"
-    else:
-        miou = Agreement(model.estimate.final).miou
-        yield f"\nClasses on held-out labels, weakest first (mean IoU {miou:.1%})"
-    width = max(map(len, model.classes.names))
-    for one in advice.classes:
-        figures = f"IoU {one.iou:6.1%}, area {one.area_error:+z5.0%}{'  weak' * one.is_weak}"
-        yield f"  {one.key.name:{width}}  {'not held out' if math.isnan(one.iou) else figures}"
-    yield "\nWhere to label next"
-    yield from (f"  {sentence}" for sentence in advice.next_steps)
 
 
 def _compatibilities(model: MixtureModel, context: int) -> dict[str, np.ndarray]:

@@ -59,5 +59,5 @@ def _size(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def _points(change: float) -> str:
-    return "–" if np.isnan(change) else f"{100 * change:+z.1f}".replace("-", "−")
+def _points(change: float, unit: str = "") -> str:
+    return "–" if np.isnan(change) else f"{100 * change:+z.1f}{unit}".replace("-", "−")

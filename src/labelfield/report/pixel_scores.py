@@ -10,6 +10,7 @@ import numpy as np
 from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.loading import as_dataset
 from labelfield.estimators.segmenter import Segmenter
+from labelfield.models.labelling import Model
 from labelfield.models.mixture.decoder.base import SuperpixelDecoder
 from labelfield.models.mixture.model import MixtureModel
 from labelfield.pipeline.evaluation import Evaluation, evaluate_pixels
@@ -53,7 +54,7 @@ def write(path: Path, title: str, segmenter: Segmenter, dataset: Dataset, scores
         evaluation=evaluation,
         confusion=confusion_of(keys_of(model.classes), evaluation.table),
         sizes=size_histogram(dataset.samples, evaluation.matchings),
-        gain=None if as_objects or model.crf is None else _gain(model, dataset, evaluation),
+        gain=None if as_objects else _gain(model, dataset, evaluation),
         galleries={
             heading: list(map_tasks(example, indices, "Drawing examples"))
             for heading, indices in worst_and_typical(merits).items()
@@ -62,7 +63,9 @@ def write(path: Path, title: str, segmenter: Segmenter, dataset: Dataset, scores
     return evaluation
 
 
-def _gain(model: MixtureModel, dataset: Dataset, evaluation: Evaluation) -> Gain:
+def _gain(model: Model, dataset: Dataset, evaluation: Evaluation) -> Gain | None:
+    if not isinstance(model, MixtureModel) or model.crf is None:
+        return None
     labelled = np.flatnonzero(~np.isnan(evaluation.image_accuracies))
     area = np.mean([math.prod(sample.image.grid) for sample in dataset.samples])
     chosen = labelled[spread(len(labelled), min(_MOST_COMPARED_IMAGES, int(_MOST_COMPARED_PIXELS / area)))]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelfield.estimators.region_labeler import RegionLabeler
 from labelfield.models.quadtree.field import QuadtreeField
+from labelfield.models.quadtree.model import QuadtreeModel
 from labelfield.report.page import write_page
 from labelfield.report.region_scores import label_keys
 
@@ -20,9 +20,7 @@ class Chart(NamedTuple):
     iterations: int
 
 
-def lines(labeler: RegionLabeler) -> Iterator[str]:
-    model = labeler.model_
-    yield labeler.summary()
+def lines(model: QuadtreeModel) -> Iterator[str]:
     width = max(map(len, model.classifier_names))
     grids = [f"{side}x{side}" for side in model.field.tree.sides]
     for kind, weights in _comparable_weights(model.field).items():
@@ -32,9 +30,8 @@ def lines(labeler: RegionLabeler) -> Iterator[str]:
             yield f"  {name:{width}}" + "".join(f"{mean:z8.2f}" for mean in means)
 
 
-def write(path: Path, title: str, labeler: RegionLabeler) -> None:
-    model, training = labeler.model_, labeler.model_.training
-    upper, lower = training.upper_bounds, training.lower_bounds
+def write(path: Path, title: str, model: QuadtreeModel) -> None:
+    upper, lower = model.training.upper_bounds, model.training.lower_bounds
     # The first lower bounds can be far below zero, and would flatten the rest.
     bounds = {"upper bound": upper, "lower bound": lower.clip(0)}
     decades = np.log10((upper - lower).clip(1e-9))

@@ -11,7 +11,7 @@ from labelfield.annotations.dataset import Dataset, Sample
 from labelfield.annotations.loading import as_dataset
 from labelfield.classes import Classes
 from labelfield.estimators.region_labeler import RegionLabeler
-from labelfield.images.opening import with_bands
+from labelfield.images.views import with_bands
 from labelfield.models.quadtree.loss import (
     RegionEvaluation,
     classes_present,
@@ -78,11 +78,8 @@ def write(
     image_scores = level_scores(learned, right, tree).mean(axis=1)
 
     def example(index: int) -> Example:
-        source = with_bands(samples[index].image, model.bands)
-        sample, picture = (
-            samples[index],
-            thumbnail(source, model.scaling.for_image(source)),
-        )
+        sample = samples[index]
+        source = with_bands(sample.image, model.bands)
         rows = {
             "Truth": (truth[index], np.ones(len(tree), bool)),
             _METHODS[0]: (labels[0, index], is_right[0, index]),
@@ -91,7 +88,7 @@ def write(
         return Example(
             sample.stem,
             image_scores[index],
-            data_uri(picture, "jpeg"),
+            data_uri(thumbnail(source, model.scaling.for_image(source)), "jpeg"),
             sample.image.shape,
             [(keys[1 + box.label], list(box[1:])) for box in sample.boxes],
             {
