@@ -3,12 +3,10 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from labelfield.errors import with_flags
 from labelfield.runtime.progress import compilations, notices, watching
-
-_QUICK_KERNELS = 4
 
 
 class _Notices(logging.Handler):
@@ -18,18 +16,15 @@ class _Notices(logging.Handler):
 
 
 class _Compilations(logging.Handler):
-    """Says once why the run is slow, if it compiles enough to be, and counts the kernels on the bar."""
+    """Says on the bar why a first run is slow."""
 
-    def __init__(self, bar: _Bar | None) -> None:
-        super().__init__()
+    def __init__(self, bar: _Bar) -> None:
+        super().__init__(logging.DEBUG)
         self._bar, self._count = bar, 0
 
     def emit(self, record: logging.LogRecord) -> None:
-        if self._count == _QUICK_KERNELS:
-            notices.info("Compiling code that has not run on this computer before; it is kept for next time")
         self._count += 1
-        if self._bar:
-            self._bar.remark(f"compiling kernel {self._count}, {record.getMessage()}")
+        self._bar.remark(f"compiling for next time ({self._count})")
 
 
 class _Bar:
@@ -69,20 +64,25 @@ class _Bar:
 def reporting() -> Iterator[None]:
     """Show notices, and progress too if stderr is a terminal."""
     with ExitStack() as stack:
-        bar = _Bar() if sys.stderr.isatty() else None
-        for logger, handler, level in (
-            (notices, _Notices(logging.INFO), logging.INFO),
-            (compilations, _Compilations(bar), logging.DEBUG),
-        ):
-            logger.addHandler(handler)
-            stack.callback(logger.removeHandler, handler)
-            stack.callback(logger.setLevel, logger.level)
-            logger.setLevel(level)
+        stack.enter_context(_handling(notices, _Notices(logging.INFO)))
         # These libraries log failures that we then report ourselves, in one line.
         for logger in map(logging.getLogger, ("distributed.client", "tifffile")):
             stack.callback(setattr, logger, "disabled", logger.disabled)
             logger.disabled = True
-        if bar:
-            stack.callback(bar.close)
+        if sys.stderr.isatty():
+            bar = stack.enter_context(closing(_Bar()))
+            stack.enter_context(_handling(compilations, _Compilations(bar)))
             stack.enter_context(watching(bar))
         yield
+
+
+@contextmanager
+def _handling(logger: logging.Logger, handler: logging.Handler) -> Iterator[None]:
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(handler.level)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
