@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,10 @@ def test_the_demo_finds_the_motorcycle_and_runs_twice(cli):
     names, labels = Path("demo/labels/classes.txt").read_text().split(), Image.open("demo/labels/unseen.png")
     places = [(330, 220), (600, 60), (200, 460)]
     assert [names[labels.getpixel(place)] for place in places] == ["motorcycle", "workshop", "floor"]
+
+
+def test_the_version_is_the_package_s(cli):
+    assert cli("--version")[:2] == (0, f"labelfield {version('labelfield')}\n")
 
 
 def test_help_imports_nothing_heavy():

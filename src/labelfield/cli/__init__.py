@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -18,7 +19,7 @@ from labelfield.cli.train import train
 from labelfield.errors import InputError, with_flags
 
 app = typer.Typer(
-    help="Learn to label every part of an image from a few masks, scribbles or boxes.",
+    help="Learn to label every part of an image from a few strokes, masks or boxes.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -28,8 +29,19 @@ for command in (demo, inspect, train, predict, evaluate, refine, explain):
     app.command()(command)
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"labelfield {version('labelfield')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _report_to_terminal(context: typer.Context) -> None:
+def _report_to_terminal(
+    context: typer.Context,
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
     from labelfield.cli.terminal import reporting
 
     context.with_resource(reporting())

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from labelfield.cli.options import AXES_HELP, PIXEL_SIZE_HELP
 from labelfield.errors import flag_of
 
 DataOptions = dict[str, Any]
@@ -15,8 +16,7 @@ DataOptions = dict[str, Any]
 
 
 def _option(name: str, metavar: str, text: str, kind: Any = str | None) -> Parameter:
-    flag, panel = flag_of(name), "Reading the data"
-    option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+    option = typer.Option(flag_of(name), metavar=metavar, help=text, show_default=False)
     default = False if kind is bool else None
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
 
@@ -32,8 +32,8 @@ _OPTIONS = (
     _option("undrawn", "background|unlabelled", "What the pixels outside every shape or object are."),
     _option("binary", "", "Merge everything but the background into one class.", bool),
     _option("class_field", "NAME", "The attribute of a vector layer that holds the class."),
-    _option("axes", "AXES", "The axes of images that do not state them, such as CYX or ZYX."),
-    _option("spacing", "SIZE", "The size of a pixel, such as 0.25um, or 50x4x4nm for z, y and x."),
+    _option("axes", "AXES", AXES_HELP),
+    _option("spacing", "SIZE", PIXEL_SIZE_HELP),
 )
 
 

@@ -25,7 +25,7 @@ def inspect(
     *,
     reading: DataOptions,
 ) -> None:
-    """Show a data set's format, splits and classes, and everything that is wrong with it."""
+    """Show how labelled data is read, and what is wrong with it."""
     from labelfield.annotations.class_counts import count_classes
     from labelfield.annotations.export import export_dataset
     from labelfield.annotations.loading import read_dataset

@@ -5,13 +5,15 @@ from typing import Annotated
 
 import typer
 
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="A folder or an annotation file.")]
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file that `train` wrote.")]
-Images = Annotated[
-    list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Images, or folders of images.")
+Data = Annotated[
+    Path, typer.Argument(metavar="DATA", help="A folder of labelled images, or an annotation file.")
 ]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file that `train` wrote.")]
+Images = Annotated[list[Path], typer.Argument(metavar="IMAGES", help="Images, or folders of images.")]
 OutputFolder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")]
-Axes = Annotated[str | None, typer.Option(help="The axes of TIFF or .npy files, such as CYX or ZYX.")]
+AXES_HELP = "The axes of images that do not state them, such as CYX or ZYX."
+PIXEL_SIZE_HELP = "The size of a pixel, such as 0.25um, or 50x4x4nm for z, y and x. [default: the file's own]"
+Axes = Annotated[str | None, typer.Option("--axes", metavar="AXES", help=AXES_HELP)]
 Scores = Annotated[
     list[Path] | None,
     typer.Option(metavar="DIR", help="A folder with an outside model's scores for each image. Repeatable."),
@@ -24,10 +26,5 @@ Jobs = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Threads to use. [default: one to a core]")
 ]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Send the work to a Dask cluster.")]
-PixelSize = Annotated[
-    str | None,
-    typer.Option(
-        metavar="SIZE", help="Such as 0.25um, or 50x4x4nm for z, y and x. [default: the file's own]"
-    ),
-]
+PixelSize = Annotated[str | None, typer.Option(metavar="SIZE", help=PIXEL_SIZE_HELP)]
 Resume = Annotated[bool, typer.Option("--resume", help="Skip the images that this command has finished.")]

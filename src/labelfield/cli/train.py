@@ -24,7 +24,9 @@ def train(
     features: Annotated[
         str | None,
         typer.Option(
-            metavar="KIND", help="pretrained, filters, or the path of a DINOv2 folder or an ONNX backbone."
+            metavar="KIND",
+            help="pretrained, filters (no download), or the path of a DINOv2 folder or an ONNX backbone. "
+            "[default: pretrained]",
         ),
     ] = None,
     scores: Scores = None,
@@ -64,7 +66,7 @@ def train(
     *,
     reading: DataOptions,
 ) -> None:
-    """Learn a model from masks, scribbles or boxes."""
+    """Learn a model from strokes, masks, objects or boxes."""
     from labelfield.annotations.loading import load_dataset
     from labelfield.runtime.tasks import workers
 
