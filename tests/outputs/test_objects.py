@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.spatial.distance import pdist
 from skimage import measure
 from stand_in import Raster, blobs
 
@@ -81,6 +82,15 @@ def test_measurements_agree_with_regionprops_across_tiles(sides, monkeypatch):
         assert row["touches_edge"] == (0 in region.bbox[:ndim] or np.equal(region.bbox[ndim:], shape).any())
         if min(region.image.shape) > 2:  # scikit-image fills the hull with pixels, which can widen it.
             assert -1e-5 < region.feret_diameter_max - row["feret_diameter_max"] < max(sides) / 2
+
+
+def test_the_greatest_feret_diameter_in_a_volume_is_that_of_its_farthest_voxels():
+    sides = (3.0, 2.0, 1.0)
+    numbers, table = measured(blobs((14, 14, 14), scale=1), sides)
+    for index in range(numbers.max()):
+        centres = np.argwhere(numbers == index + 1)
+        middles = (centres[:, None] + np.vstack([np.eye(3), -np.eye(3)]) / 2).reshape(-1, 3) * sides
+        assert table["feret_diameter_max"][index] == pytest.approx(pdist(middles).max())
 
 
 def test_feret_diameters_are_the_widest_and_narrowest_of_all_directions():

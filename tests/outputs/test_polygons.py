@@ -151,3 +151,12 @@ def test_a_geopackage_of_a_plain_image_is_read_back_under_any_name(tmp_path, cou
         {"class": name, "object": number, "pixels": 1, "area": 1, "unit": "px^2"}
         for number, name in enumerate("bc"[:count], 1)
     ]
+
+
+def test_a_polygon_with_many_holes_is_simplified_as_shapely_does_it_whole():
+    shapely = pytest.importorskip("shapely")
+    found = outlined(blobs((120, 120), scale=1).astype(np.uint8), tolerance=1)
+    rings = max((piece.polygons[0] for piece in found.pieces()), key=len)
+    assert len(rings) > outlines._FEW_RINGS
+    outside, *holes = found.simplified(rings)
+    assert shapely.Polygon(outside, holes) == shapely.Polygon(rings[0], rings[1:]).simplify(1)

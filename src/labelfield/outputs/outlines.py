@@ -7,7 +7,7 @@ each pair being joined by a level stretch of the outline. Following the pairs gi
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from labelfield.outputs.runs import Runs
 from labelfield.runtime.compiled import kernel
 
 _RUNS_AT_ONCE = 2**18
+_FEW_RINGS = 100
 
 Polygon = list[np.ndarray]
 """Rings of corners (n, 2) as x and y: the outside, clockwise on screen, and then the holes, anticlockwise."""
@@ -76,8 +77,23 @@ class Outlines(NamedTuple):
         if not self.tolerance:
             return polygon
         shapely = extra_module("shapely", "geo", option("simplify"))
-        simple = shapely.Polygon(polygon[0], polygon[1:]).simplify(self.tolerance)
-        return [np.array(ring.coords)[:-1] for ring in (simple.exterior, *simple.interiors)]
+        rings = np.array([shapely.LinearRing(ring) for ring in polygon])
+        # The time grows as the square of the number of rings, so those that cannot meet are taken apart.
+        for group in _near_groups(shapely.STRtree(rings), 2 * self.tolerance):
+            rings[group] = shapely.GeometryCollection([*rings[group]]).simplify(self.tolerance).geoms
+        return [shapely.get_coordinates(ring)[:-1] for ring in rings]
+
+
+def _near_groups(tree: Any, distance: float) -> list[np.ndarray]:
+    """The indices of a tree's shapes, in groups that are more than `distance` from each other."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    if len(tree) <= _FEW_RINGS:
+        return [np.arange(len(tree))]
+    pairs = tree.query(tree.geometries, "dwithin", distance)
+    groups = connected_components(coo_array((np.ones(pairs.shape[1]), tuple(pairs))))[1]
+    return np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1])
 
 
 def _trace(runs: Runs, chosen: np.ndarray, join_holes: bool) -> dict[int, Polygon]:

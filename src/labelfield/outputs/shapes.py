@@ -59,7 +59,7 @@ def _measure(
             rows[k, 2], rows[k, 3] = starts[run] % width, (starts[run + 1] - 1) % width
         _add_moments(rows, boxes[index], sums[index])
         hull = _slice_hulls(rows)
-        ferets[index, 0] = _longest(hull, sides)
+        ferets[index, 0] = _longest(hull, boxes[index], sides)
         ferets[index, 1] = _narrowest(hull, sides) if sides[0] == 0 else np.inf
     return boxes, sums, ferets
 
@@ -109,11 +109,16 @@ def _slice_hulls(rows: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _longest(corners: np.ndarray, sides: np.ndarray) -> float:
+def _longest(corners: np.ndarray, box: np.ndarray, sides: np.ndarray) -> float:
     """The greatest distance between the middles of two pixels' sides."""
     longest = 0.0
-    for i in range(len(corners)):
-        for j in range(i + 1):
+    for i in range(len(corners) - 1, -1, -1):
+        # In a volume the hulls have many corners, and most are too near the middle of the box to matter.
+        reach = 0.0
+        for axis in range(3):
+            farthest = max(corners[i, axis] + 1 - box[0, axis], box[1, axis] - corners[i, axis])
+            reach += (farthest * sides[axis]) ** 2
+        for j in range(i + 1 if reach > longest else 0):
             squared = gain = 0.0
             for axis in range(3):
                 apart = abs(corners[i, axis] - corners[j, axis]) * sides[axis]

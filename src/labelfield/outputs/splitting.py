@@ -45,8 +45,11 @@ def _basins(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray | None:
     from skimage.segmentation import watershed
 
     distances = ndimage.distance_transform_edt(inside, spacing)
+    peaks = (distances == ndimage.maximum_filter(distances, 3)) & (distances > _RIPPLE)
+    if ndimage.label(peaks, around := np.ones([3] * inside.ndim))[1] < 2:
+        return None
     # Lowered peaks spread over the necks that are too wide to cut, which leaves one plateau to each body.
     lowered = np.minimum(_WIDEST_NECK * distances, distances - _RIPPLE).clip(0)
     plateaus = local_maxima(reconstruction(lowered, distances)) & inside
-    markers, count = ndimage.label(plateaus, np.ones([3] * inside.ndim))
+    markers, count = ndimage.label(plateaus, around)
     return watershed(-distances, markers, connectivity=inside.ndim, mask=inside) if count > 1 else None
