@@ -61,7 +61,10 @@ def load_dataset(path: str | os.PathLike[str], **options: Any) -> Dataset:
     """
     dataset = read_dataset(Path(path), Options(**options))
     split = f"the {dataset.split} split of " if dataset.split else ""
-    notices.info("Read %s%s as %s: %d images", split, path, dataset.format, len(dataset))
+    tool = "" if dataset.format == "masks" else f" as {dataset.format}"
+    noun = "volume" if len(dataset.samples[0].image.grid) == 3 else "image"
+    count = f"{len(dataset)} {noun}{'s' * (len(dataset) != 1)}"
+    notices.info("Read %s%s%s: %s with %s", split, path, tool, count, dataset.kind)
     for decision in dataset.decisions:
         notices.info("Decided: %s", decision)
     for skipped in dataset.skipped:

@@ -39,7 +39,7 @@ def classify(
     names = {value: name for value, name in names.items() if name not in (*ignored, IGNORE_NAME)}
     names = {value: name for value, name in names.items() if not masks.is_ignored(value)}
     if unlabelled := [spell_value(value) for value in masks.counts if value not in names]:
-        diagnostics.decide(f"unlabelled: mask value {some(unlabelled)} ({option('ignore')})")
+        diagnostics.decide(f"mask value {some(unlabelled)} is unlabelled ({option('ignore')} changes that)")
     first_values = {name: value for value, name in reversed(names.items())}
     order = in_order(names.values(), listed.origin if listed else masks.folder, diagnostics)
     index_of = {value: order[name] for value, name in names.items()}
