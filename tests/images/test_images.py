@@ -155,6 +155,16 @@ def test_windows_share_one_decoding_until_the_file_changes(tmp_path, monkeypatch
     assert_reads(open_image(saved(tmp_path / "a.png", RGB // 200)), RGB // 200)
 
 
+def test_a_picture_that_is_read_again_and_again_is_kept_and_safe_from_its_readers(tmp_path, monkeypatch):
+    decodings, decode = [], pictures._Picture._decode
+    monkeypatch.setattr(pictures._Picture, "_decode", lambda self: decodings.append(1) or decode(self))
+    source = open_image(saved(tmp_path / "a.png", RGB))
+    for _ in range(5):
+        np.testing.assert_array_equal(pixels := source.read(), RGB)
+        pixels[:] = 0
+    assert len(decodings) == 2
+
+
 def test_listing_skips_litter_and_repeats(tmp_path):
     for name in ("b.PNG", "a.jpg", "._a.jpg", "Thumbs.db", "notes.txt"):
         (tmp_path / name).touch()

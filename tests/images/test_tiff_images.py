@@ -57,6 +57,15 @@ def test_jpeg_tiff_with_overviews(tmp_path, tiled):
     assert np.abs(open_image(path).read() - expected.astype(int)).mean() < 2
 
 
+@pytest.mark.parametrize("interleave", ["pixel", "band"])
+@pytest.mark.parametrize("rows", [1, 7, 100])
+def test_strips_of_any_height_some_of_them_left_out(tmp_path, interleave, rows):
+    pixels = blotches(150, 30)
+    pixels[50:80] = pixels[140:] = 0
+    options = {"compress": "deflate", "interleave": interleave, "blockysize": rows, "sparse_ok": True}
+    assert_windows_match(open_image(geotiff(tmp_path / "a.tif", pixels, **options)), pixels)
+
+
 def test_a_window_needs_only_its_own_tiles(tmp_path):
     pixels, path = blotches(128, 128), tmp_path / "a.tif"
     tifffile.imwrite(path, pixels, tile=(32, 32), compression="zlib")

@@ -103,7 +103,7 @@ def test_labels_go_back_in_the_container(tmp_path, name, axes):
     write(tmp_path / name, data, axes)
     [path] = list_images([tmp_path])
     stack, labels = open_stack(path), (data % 3).astype(np.uint8)
-    assert (stem_of(path), stack.axes, stack.shape, stack.files) == ("a", axes[:-2], data.shape[:-2], (path,))
+    assert (stem_of(path), stack.axes, stack.shape) == ("a", axes[:-2], data.shape[:-2])
     for frame, expected in zip(stack.frames, data.reshape(-1, *VOLUME.shape), strict=True):
         assert_holds(frame, expected)
         assert frame.spacing.to("µm") == VOXEL

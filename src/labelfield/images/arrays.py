@@ -39,8 +39,7 @@ def lazy_stack(origin: Path | str, read_box: ReadBox, dtype: np.dtype, layout: L
     for position in np.ndindex(layout.slice_shape[:-1] if has_depth else layout.slice_shape):
         frame = _Frame(origin, read_box, dtype, layout, position)
         slices += map(frame.plane, range(frame.shape[0])) if has_depth else [frame]
-    stack = layout.stack(str(origin), slices)
-    return stack._replace(files=(origin,)) if isinstance(origin, Path) else stack
+    return layout.stack(str(origin), slices)
 
 
 class _Frame(ImageSource):

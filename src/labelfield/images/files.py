@@ -40,7 +40,7 @@ def reading(path: Path | str) -> Iterator[None]:
     except MemoryError as error:
         raise MemoryError(f"reading {path}") from error
     except Exception as error:
-        cause = getattr(error, "strerror", None) or f"it is damaged or truncated ({error})"
+        cause = getattr(error, "strerror", None) or f"it may be damaged or truncated ({error})"
         raise InputError(f"{path}: cannot read the image: {cause}") from error
 
 

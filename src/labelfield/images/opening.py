@@ -15,7 +15,6 @@ from labelfield.images.containers.mrc import open_mrc
 from labelfield.images.containers.nifti import open_nifti
 from labelfield.images.containers.npy import open_npy
 from labelfield.images.containers.ome_zarr import open_zarr
-from labelfield.images.containers.sidecars import find_sidecars
 from labelfield.images.containers.slice_folders import numbered, open_slice_folder
 from labelfield.images.files import JPEG_2000_SIGNATURES, reading
 from labelfield.images.layout import parse_axes
@@ -144,8 +143,9 @@ def _open_file(path: Path, axes: str | None, raw: bool) -> Stack:
         from labelfield.images.containers.gdal import open_raster
         from labelfield.images.containers.vrt import vrt_files
 
-        files = (*(vrt_files(path) if is_vrt else [path]), *find_sidecars(path))
-        return open_raster(path, "VRT" if is_vrt else "JP2OpenJPEG")._replace(files=files)
+        if is_vrt:
+            vrt_files(path)  # Which refuses any that GDAL must not open.
+        return open_raster(path, "VRT" if is_vrt else "JP2OpenJPEG")
     from labelfield.images.containers.pictures import open_picture
 
     return open_picture(path, start)

@@ -188,8 +188,6 @@ class Stack(NamedTuple):
     spacing: Spacing | None = None
     """The size of a voxel, if there is a Z axis and all three sizes are known."""
     name: str = "image"
-    files: tuple[Path, ...] = ()
-    """Every file that the pixels or their geometry come from. A Zarr folder counts as one."""
     container: str = ""
     """One of ome-tiff, ome-zarr, hdf5, nifti and mrc if results go back in that; else empty."""
     stored_axes: str = ""

@@ -55,6 +55,17 @@ class Converted(DerivedSource):
         return self._convert(self.base.read(window))
 
 
+class Loaded(DerivedSource):
+    """A source that is decoded once, now, and then read from memory."""
+
+    def __init__(self, base: ImageSource) -> None:
+        super().__init__(base)
+        self._pixels = base.read()
+
+    def read(self, window: Window | None = None) -> np.ndarray:
+        return self._pixels[(window or self.bounds).slices]
+
+
 class Joined(DerivedSource):
     """The bands of several sources on one grid, as one source."""
 

@@ -26,6 +26,7 @@ class NpyFile:
     def __init__(self, path: Path, shape: tuple[int, ...], dtype: DTypeLike) -> None:
         self._path, self._dtype = path, np.dtype(dtype)
         self._height, self._width = shape[-2:]
+        path.parent.mkdir(exist_ok=True)
         path.touch()
         with path.open("r+b") as stream:
             header = {"descr": dtype_to_descr(self._dtype), "fortran_order": False, "shape": shape}

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -55,7 +56,7 @@ class ImageWriter:
     spacing: Spacing | None
     staging: Path
 
-    @property
+    @cached_property
     def coding(self) -> MaskCoding:
         return MaskCoding.of(self.model.classes, self.outputs.original_values)
 
@@ -94,13 +95,14 @@ class ImageWriter:
                 path.write_text(json.dumps(regions._asdict()), "utf-8")
         scratch = self.staging / digest_of(job.key, content)
         with files.writing("probabilities" if self.outputs.probabilities else "mask") as path:
-            scratch.mkdir(exist_ok=True)
             painting = paint(prepared, self.outputs, scratch)
             if self.outputs.probabilities:
                 (scratch / CHECKPOINT).unlink(missing_ok=True)
                 (scratch / PROBABILITIES).replace(path)
             objects = ObjectWriter(self.model, self.outputs, prepared, painting, files)
-            areas, numbers = objects.write(scratch, self._path_from_polygons(job))
+            areas, numbers = objects.write(
+                scratch, self._path_from_polygons(job) if self.outputs.polygons else ""
+            )
             self._write_rasters(prepared, painting, numbers, files)
         shutil.rmtree(scratch, ignore_errors=True)
         facts = {"areas": areas, "uncertainty": painting.mean_uncertainty, "novelty": painting.novelty}

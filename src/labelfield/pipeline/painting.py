@@ -39,7 +39,7 @@ class Painting:
 def paint(prepared: PreparedStack, outputs: Outputs, scratch: Path) -> Painting:
     """Label a stack, or finish what an interrupted run began in the folder `scratch`.
 
-    Large rasters are kept there, and so are the probabilities, as `PROBABILITIES`, if they are wanted.
+    The folder is made only for large rasters, and for the probabilities, as `PROBABILITIES`.
     """
     canvases, checkpoints = _canvases(prepared, outputs, scratch), Checkpoints(scratch)
     is_soft = outputs.probabilities or outputs.uncertainty or outputs.rank or outputs.objects

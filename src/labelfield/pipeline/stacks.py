@@ -1,5 +1,6 @@
 """Bind a model to all that is in one file: an image, a volume, or a time series of either."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,9 +9,12 @@ import numpy as np
 from labelfield.annotations.dataset import Sample
 from labelfield.errors import InputError
 from labelfield.images.source import Stack
-from labelfield.images.views import with_bands
+from labelfield.images.views import Loaded, with_bands
 from labelfield.models.labelling import Labeller, Labelling, Model
 from labelfield.pipeline.tiled import label_images
+
+_MOST_LOADED_PIXELS = 1024**2
+"""An image this small is read whole at every step, from finding its gain to drawing its overlay."""
 
 
 class PreparedStack(NamedTuple):
@@ -31,6 +35,8 @@ def prepare_stack(
     if stack.axes and model.labels_regions:
         raise InputError(f"{stack.name}: a model of boxes cannot label a stack")
     stack = stack._replace(slices=tuple(with_bands(image, model.bands) for image in stack.slices))
+    if not stack.axes and math.prod(stack.slices[0].grid) <= _MOST_LOADED_PIXELS:
+        stack = stack._replace(slices=(Loaded(stack.slices[0]),))
     sources = (one.frames if model.labels_volumes else one.slices for one in (stack, *scores))
     samples = [Sample(stem, image, external_scores=tuple(own)) for image, *own in zip(*sources, strict=True)]
     # The ends of a stack are often too dark to show its intensity scale.

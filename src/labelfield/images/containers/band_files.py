@@ -85,7 +85,7 @@ def open_band_set(path: Path, open_file: Callable[[Path], Stack]) -> Stack:
     gappy = [band for band in bands if band.nodata is not None or band.valid is not None]
     image.nodata = None
     image.valid = ComputedSource(image, np.uint8, partial(_all_measured, gappy)) if gappy else None
-    return Stack((image,), name=str(path), files=tuple(file for stack in stacks for file in stack.files))
+    return Stack((image,), name=str(path))
 
 
 def _order(match: re.Match[str]) -> tuple[int, int, str]:

@@ -48,17 +48,18 @@ def open_picture(path: Path, signature: bytes) -> Stack:
             source = from_cmyk(source)
         if getattr(picture, "is_animated", False):
             raise InputError(f"{path}: it is an animation; save its frames as a TIFF stack, or one to a file")
-    if sidecars := find_sidecars(path):
+    if find_sidecars(path):
         from labelfield.images.containers.gdal import describe
 
         describe([source], path, _GDAL_DRIVERS.get(str(opener.format), str(opener.format)))
-    return Stack((as_displayed(source),), name=str(path), files=(path, *sidecars))
+    return Stack((as_displayed(source),), name=str(path))
 
 
 class _Picture(ImageSource):
     def __init__(self, path: Path, picture: ImageFile.ImageFile) -> None:
         self.path, self.name = path, str(path)
         self._file, self._opener = path.absolute(), type(picture)
+        self._was_read = False
         deep_bands = _DEEP_PNG_BANDS.get(str(picture.tile[0].args)) if picture.format == "PNG" else None
         self._is_deep_png = deep_bands is not None
         # A palette's transparent entries, or a transparent colour, are given as an alpha band.
@@ -75,8 +76,10 @@ class _Picture(ImageSource):
             self.palette = np.array(swatch.getpalette(), np.uint8).reshape(-1, 3)
 
     def read(self, window: Window | None = None) -> np.ndarray:
+        window = window or self.bounds
         with reading(Path(self.name)):
-            if window is None or window == self.bounds:
+            if not self._was_read and window == self.bounds:  # Keeping it would be wasted on a lone read.
+                self._was_read = True
                 return self._decode()
             return recent_blocks.get((self._file, version(self._file)), self._decode)[window.slices].copy()
 

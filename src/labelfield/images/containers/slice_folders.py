@@ -34,4 +34,4 @@ def open_slice_folder(folder: Path, files: dict[int, Path], open_file: Callable[
             raise InputError(f"{stack.name}: it is not one slice of the size and type of {first.name}")
     layout = Layout("ZYXC", (len(slices), *first.shape))
     layout.check(folder)
-    return layout.stack(str(folder), slices)._replace(files=tuple(f for stack in stacks for f in stack.files))
+    return layout.stack(str(folder), slices)

@@ -13,7 +13,7 @@ from labelfield.errors import InputError
 from labelfield.images.arrays import from_mapped, from_raw, lazy_stack
 from labelfield.images.containers.sidecars import find_sidecars
 from labelfield.images.containers.tiff_metadata import GEO_TAGS, NODATA_TAG, stated_spacing
-from labelfield.images.containers.tiff_series import main_series, series_files
+from labelfield.images.containers.tiff_series import main_series
 from labelfield.images.files import (
     blocks_under,
     check_length,
@@ -29,13 +29,14 @@ from labelfield.images.tiles import Window
 from labelfield.images.views import Converted, from_cmyk
 
 _UNNAMED_AXES = set("QI")
+_LEAST_BLOCK_ROWS, _MOST_BLOCK_PIXELS = 64, 2**22
+"""Thin strips are decoded and kept together, since each block costs some time whatever its size."""
 
 
 def open_tiff(path: Path, axes: str | None, raw: bool) -> Stack:
     """The image or stack in a TIFF, at full resolution."""
     with main_series(path) as (tiff, series):
-        page, sidecars = series.keyframe, find_sidecars(path)
-        layout = _layout(path, series, axes, raw)
+        page, layout = series.keyframe, _layout(path, series, axes, raw)
         layout.check(path)
         stack = _pixels(path, series, layout).with_spacing(stated_spacing(tiff, series))
         # ImageJ keeps a display table in the palette; the values are the measurements.
@@ -46,13 +47,12 @@ def open_tiff(path: Path, axes: str | None, raw: bool) -> Stack:
             source.palette, source.has_alpha = palette, has_alpha and source.bands == page.samplesperpixel
             source.orientation = page.tags.valueof("Orientation")
         has_mask = any(other.keyframe.is_mask for other in tiff.series)
-        if sidecars or has_mask or any(code in page.tags for code in (*GEO_TAGS, NODATA_TAG)):
+        if has_mask or any(code in page.tags for code in (*GEO_TAGS, NODATA_TAG)) or find_sidecars(path):
             from labelfield.images.containers.gdal import describe
 
             describe(stack.slices, path, "GTiff")
         return stack._replace(
             slices=tuple(_in_its_colour_model(source, page, raw) for source in stack.slices),
-            files=(*series_files(path, series), *sidecars),
             container="ome-tiff" if series.kind == "ome" else "",
         )
 
@@ -146,7 +146,10 @@ class _SegmentedSource(ImageSource):
         self.shape, self.dtype = layout.image_shape, native(np.dtype(page.dtype))
         self._planes, self._planes_per_page, self._samples = planes, page.shaped[0], page.shaped[-1]
         self._step = (page.tilelength or page.rowsperstrip, page.tilewidth or self.shape[1])
-        check_size(path, self.shape, self._step[0] * self._step[1])
+        check_size(path, self.shape, area := self._step[0] * self._step[1])
+        strips = min(_LEAST_BLOCK_ROWS // self._step[0], _MOST_BLOCK_PIXELS // area)
+        self._per_block = 1 if page.is_tiled else max(strips, 1)
+        self._was_read = False
 
     def read(self, window: Window | None = None) -> np.ndarray:
         window = window or self.bounds
@@ -157,25 +160,32 @@ class _SegmentedSource(ImageSource):
                 page, plane_in_page = divmod(plane, self._planes_per_page)
                 bands = slice(index * self._samples, (index + 1) * self._samples)
                 self._read_plane(pages[page], plane_in_page, window, pixels[..., bands])
+        self._was_read = True
         return pixels
 
     def _read_plane(self, page: _Page, plane: int, window: Window, out: np.ndarray) -> None:
         down, across = (-(-length // step) for length, step in zip(self.grid, self._step, strict=True))
-        stamp, is_shared = version(page.file), window != self.bounds
-        for (row, column), place in blocks_under(window, self._step):
-            number = (plane * down + row) * across + column
-            decode = partial(self._decode, page, number)
-            key = (page.file, stamp, page.offsets[number], number)
+        # Keeping the blocks would be wasted on a lone read of the whole image.
+        stamp, is_shared = version(page.file), self._was_read or window != self.bounds
+        for (row, column), place in blocks_under(window, (self._per_block * self._step[0], self._step[1])):
+            rows = range(down)[row * self._per_block :][: self._per_block]
+            numbers = [(plane * down + own) * across + column for own in rows]
+            decode = partial(self._decode, page, numbers)
+            key = (page.file, stamp, page.offsets[numbers[0]], numbers[0])
             copy_overlap(recent_blocks.get(key, decode) if is_shared else decode(), place, out, window)
 
-    def _decode(self, page: _Page, number: int) -> np.ndarray:
-        length = page.lengths[number]
-        if length == 0:  # A sparse file leaves out the tiles that hold nothing.
-            return np.full((*self._step, self._samples), self.nodata or 0, self.dtype)
-        check_length(page.file, page.offsets[number] + length)
+    def _decode(self, page: _Page, numbers: list[int]) -> np.ndarray:
+        """One tile, or some consecutive strips."""
+        check_length(page.file, max(page.offsets[number] + page.lengths[number] for number in numbers))
+        parts = []
         with page.file.open("rb") as stream:
-            stream.seek(page.offsets[number])
-            return page.decode(stream.read(length), number)[0][0]
+            for number in numbers:
+                stream.seek(page.offsets[number])
+                if data := stream.read(page.lengths[number]):
+                    parts.append(page.decode(data, number)[0][0])
+                else:  # A sparse file leaves out the tiles that hold nothing.
+                    parts.append(np.full((*self._step, self._samples), self.nodata or 0, self.dtype))
+        return np.concatenate(parts) if parts[1:] else parts[0]
 
 
 def _palette(page: tifffile.TiffPage) -> np.ndarray:

@@ -47,20 +47,14 @@ def main_series(path: Path) -> Iterator[tuple[tifffile.TiffFile, tifffile.TiffPa
         yield tiff, tiff.series[0]
 
 
-def series_files(path: Path, series: tifffile.TiffPageSeries) -> list[Path]:
-    """The files that hold a series: several, for an OME set."""
-    if not series.is_multifile:
-        return [path]
-    return list(dict.fromkeys(path.parent / page.parent.filename for page in series if page is not None))
-
-
 def ome_set_files(path: Path) -> list[Path]:
-    """`series_files`, quickly for the many TIFFs that name no other file."""
+    """The files that hold a TIFF's image: several, for an OME set."""
     with tifffile.TiffFile(path) as tiff:
         if "FileName" not in (tiff.ome_metadata or ""):
             return [path]
     with main_series(path) as (_, series):
-        return series_files(path, series)
+        names = [page.parent.filename for page in series if page is not None] if series.is_multifile else []
+    return [path.parent / name for name in dict.fromkeys(names)] or [path]
 
 
 def is_slide(series: tifffile.TiffPageSeries) -> bool:
