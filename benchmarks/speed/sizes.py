@@ -1,16 +1,15 @@
-"""Start-up, and inputs of unusual sizes, through the command line and through Python.
+"""Start-up, inputs of unusual sizes, and objects and files beside the usual libraries.
 
 The images are generated: noisy patches of a colour for each class. Prediction's "backbone" column is the
-share of its processor time that the network takes.
+share of its processor time that the network takes. The part "libraries" needs the volumes extra.
 """
 
 import argparse
 import os
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
+from importlib.util import find_spec
+from statistics import median
 from unittest.mock import patch
 
 import cv2
@@ -18,9 +17,10 @@ import numpy as np
 import tifffile
 
 import labelfield
+from benchmarks.harness.meter import LABELFIELD, cost_of
+from benchmarks.harness.scratch import scratch_folder
 from benchmarks.harness.tables import print_header, print_row
 
-COMMAND = [sys.executable, "-m", "labelfield"]
 CASES = {
     "512 x 512, 3 bands, 5 classes": {},
     "32 x 32": {"shape": (32, 32)},
@@ -33,8 +33,8 @@ CASES = {
 }
 
 
-def write_case(root, shape=(512, 512), bands=3, classes=5, examples=4, files=1):
-    rng = np.random.default_rng(0)
+def write_case(shape=(512, 512), bands=3, classes=5, examples=4, files=1):
+    root, rng = scratch_folder(), np.random.default_rng(0)
     colours = rng.integers(30, 200, (classes, bands), np.uint8)
     for split, count in (("train", examples), ("test", files)):
         for folder in ("images", "masks"):
@@ -53,12 +53,7 @@ def write_case(root, shape=(512, 512), bands=3, classes=5, examples=4, files=1):
 
 def seconds(*command, repeats=1, **environment):
     """The median time of a command."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
-        times.append(time.perf_counter() - start)
-    return np.median(times)
+    return median(cost_of(*command, **environment).seconds for _ in range(repeats))
 
 
 def predict_in_python(model, paths):
@@ -79,42 +74,51 @@ def predict_in_python(model, paths):
         return time.perf_counter() - wall, sum(in_backbone) / (time.process_time() - processor)
 
 
-def time_start_up(work, torch_python):
-    data = write_case(work / "start", shape=(120, 180))
-    train = [*COMMAND, "train", data, "-o", work / "start.lf"]
-    predict = [*COMMAND, "predict", work / "start.lf", data / "test/images", "-o", work / "start-out"]
+def time_start_up():
+    data = write_case(shape=(120, 180))
+    train = [*LABELFIELD, "train", data, "-o", data / "model.lf"]
+    predict = [*LABELFIELD, "predict", data / "model.lf", data / "test/images", "-o", scratch_folder()]
     seconds(*train)
     figures = {
-        "labelfield --help": seconds(*COMMAND, "--help", repeats=15),
+        "labelfield --help": seconds(*LABELFIELD, "--help", repeats=15),
         "import numpy": seconds(sys.executable, "-c", "import numpy", repeats=15),
         "predict one image": seconds(*predict, repeats=9),
-        "import torch": seconds(torch_python, "-c", "import torch", repeats=9) if torch_python else np.nan,
         "train": seconds(*train),
-        "train, compiling every kernel": seconds(*train, NUMBA_CACHE_DIR=str(work / "kernels")),
-        "predict, compiling every kernel": seconds(*predict, NUMBA_CACHE_DIR=str(work / "other kernels")),
+        "train, compiling every kernel": seconds(*train, NUMBA_CACHE_DIR=scratch_folder()),
+        "predict, compiling every kernel": seconds(*predict, NUMBA_CACHE_DIR=scratch_folder()),
     }
+    if find_spec("torch"):
+        figures["import torch"] = seconds(sys.executable, "-c", "import torch", repeats=9)
+    print_header("start-up", "seconds")
     for name, value in figures.items():
-        print(f"{name:32} {value:6.2f} s", flush=True)
+        print_row(name, f"{value:.2f}")
+
+
+def time_inputs():
+    print_header("input", "features", "train", "predict", "in Python", "backbone")
+    for case, sizes in CASES.items():
+        data = write_case(**sizes)
+        for features in ("pretrained", "filters"):
+            model, images = data / f"{features}.lf", data / "test/images"
+            train = seconds(*LABELFIELD, "train", data, "-o", model, "--features", features)
+            predict = seconds(*LABELFIELD, "predict", model, images, "-o", data / features)
+            in_python, share = predict_in_python(labelfield.load(model), images.iterdir())
+            print_row(case, features, f"{train:.1f}", f"{predict:.1f}", f"{in_python:.2f}", f"{share:.0%}")
+
+
+def time_libraries():
+    from benchmarks.speed.libraries import print_tables
+
+    print_tables()
 
 
 def main():
+    parts = {"start-up": time_start_up, "inputs": time_inputs, "libraries": time_libraries}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--torch", metavar="PYTHON", help="an interpreter that has PyTorch")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        work, os.environ["LABELFIELD_CACHE"] = Path(name), name
-        time_start_up(work, arguments.torch)
-        print_header("input", "features", "train", "predict", "in Python", "backbone")
-        for number, (case, sizes) in enumerate(CASES.items()):
-            data = write_case(work / str(number), **sizes)
-            for features in ("pretrained", "filters"):
-                model, images = data / f"{features}.lf", data / "test/images"
-                train = seconds(*COMMAND, "train", data, "-o", model, "--features", features)
-                predict = seconds(*COMMAND, "predict", model, images, "-o", data / features)
-                in_python, share = predict_in_python(labelfield.load(model), images.iterdir())
-                print_row(
-                    case, features, f"{train:.1f}", f"{predict:.1f}", f"{in_python:.2f}", f"{share:.0%}"
-                )
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    os.environ["LABELFIELD_CACHE"] = str(scratch_folder())
+    for part in parser.parse_args().parts:
+        parts[part]()
 
 
 if __name__ == "__main__":
