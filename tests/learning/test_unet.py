@@ -20,18 +20,24 @@ def test_a_convolution_is_scipys(shape, side):
     )
     padded = np.pad(values, [(side // 2,) * 2] * 2 + [(0, 0)])
     expected = np.dstack([correlate(padded, weights[..., out], "valid") for out in range(32)]) + bias
-    np.testing.assert_allclose(
-        layers.convolve(values, weights, bias, np.float32(0)), expected.clip(0), atol=1e-4
-    )
+    np.testing.assert_allclose(layers.convolve(values, weights, bias, 0), expected.clip(0), atol=1e-4)
 
 
-@pytest.mark.parametrize("has_context", [True, False])
-def test_gradients_are_finite_differences(has_context):
+def test_folding_puts_each_square_into_one_pixel():
+    pixels = np.random.default_rng(0).random((4, 6, 3), np.float32)
+    folded = layers.fold(pixels, 2, np.zeros((2, 3, 16), np.float32))
+    np.testing.assert_array_equal(folded[1, 2], [*pixels[2:, 4:].ravel(), 0, 0, 0, 0])
+    np.testing.assert_array_equal(layers.unfold(folded, 2, np.empty_like(pixels)), pixels)
+
+
+@pytest.mark.parametrize(("has_context", "block"), [(True, 1), (False, 1), (True, 2)])
+def test_gradients_are_finite_differences(has_context, block):
     rng = np.random.default_rng(1)
-    network = UNet.random(3, 5, 4, [(16,), (32, 16), (16,)], rng, context_level=1)
+    network = UNet.random(3, 5, 4, [(16,), (32, 16), (16,)], rng, context_level=1, block=block)
     network.head.weights[:] = rng.standard_normal(network.head.weights.shape)
+    shape = (12 * block, 20 * block)
     pixels, context, by_scores = (
-        rng.standard_normal(size, np.float32) for size in ((12, 20, 3), (6, 10, 5), (12, 20, 4))
+        rng.standard_normal(size, np.float32) for size in ((*shape, 3), (6, 10, 5), (*shape, 4))
     )
     context, tape = context if has_context else None, []
     network(pixels, context, tape)

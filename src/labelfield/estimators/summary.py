@@ -11,16 +11,20 @@ from labelfield.models.network.model import NetworkModel
 
 def summarise(model: MixtureModel | NetworkModel, validated: bool) -> str:
     scale = f", at a pixel size of {model.spacing}" if model.spacing else ""
-    kind = (
-        f"{len(model.unary.frequencies)} context(s)" if isinstance(model, MixtureModel) else "a U-Net alone"
-    )
-    lines = [f"{len(model.classes)} classes, {kind}{scale}"]
+    lines = [f"{len(model.classes)} classes, {_kind(model)}{scale}"]
     if isinstance(model, MixtureModel) and model.strokes is not None:
         return "\n".join(lines + advice(model.strokes.recognised, model.classes.names))
     if model.estimate is None:
         reason = "the labels are too few, or are only strokes" if validated else "validation is off"
         return f"{lines[0]}\nNo held-out estimate: {reason}."
     return "\n".join(lines + _held_out(model.estimate, model.classes.names))
+
+
+def _kind(model: MixtureModel | NetworkModel) -> str:
+    if isinstance(model, NetworkModel):
+        return "labelled by a small U-Net"
+    contexts = len(model.unary.frequencies)
+    return "labelled on superpixels" + f" in {contexts} contexts" * (contexts > 1)
 
 
 def _held_out(estimate: Estimate, names: tuple[str, ...]) -> list[str]:

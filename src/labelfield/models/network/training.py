@@ -38,7 +38,8 @@ from labelfield.models.network.choice import cheap_tokens_suffice
 from labelfield.models.network.model import NetworkModel
 from labelfield.runtime.tasks import map_tasks
 
-_LARGEST_TILE, _MOST_SCORES = 2048, 2**25
+_LARGEST_TILE, _MOST_VALUES = 2048, 2**25
+"""With many classes or bands, a tile is smaller, so that it holds no more than this many values."""
 _DRAFT_SIZE = 1.5
 """The drafts' superpixels are this many times as wide as the mixture's."""
 
@@ -103,11 +104,12 @@ def _fit_network(
 
     network = cropper.network.member(0)
     training.train(replace(cropper, network=network), [images], training.steps[1], rng)
+    tile_side = min(_LARGEST_TILE, math.isqrt(_MOST_VALUES // max(count, len(network.mean))))
     return NetworkModel(
         classes=survey.dataset.classes,
         scaling=survey.scaling,
-        tile_side=min(_LARGEST_TILE, math.isqrt(_MOST_SCORES // max(count, len(network.mean)))),
-        tile_margin=min(network.margin, _LARGEST_TILE // 8),
+        tile_side=tile_side,
+        tile_margin=min(network.margin, tile_side // 8),
         min_object_sizes=survey.min_object_sizes(),
         spacing=survey.spacing,
         novelty=Novelty.fit(data, rng, partial(_appearance, extractor.tokens, extractor.colours)),

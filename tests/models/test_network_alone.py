@@ -1,0 +1,120 @@
+"""The U-Net that labels alone, and the validation that chooses between it and the mixture."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scenes import NAMES, own_backbone, scene, scenes
+
+import labelfield
+from labelfield import Segmenter
+from labelfield.annotations.loading import as_dataset
+from labelfield.estimators import segmenter
+from labelfield.features.backbone import Backbone
+from labelfield.features.tokens import Tokens
+from labelfield.learning.metrics import Agreement, confusion
+from labelfield.models.mixture.decoder.network_fitting import NetworkSettings
+from labelfield.models.mixture.model import MixtureModel
+from labelfield.models.mixture.settings import MixtureSettings
+from labelfield.models.mixture.survey import Survey
+from labelfield.models.network.choice import cheap_tokens_suffice
+from labelfield.models.network.model import NetworkModel
+from labelfield.models.network.training import AloneSettings
+from labelfield.runtime.tasks import workers
+
+SHAPE = (96, 128)
+IMAGE, TRUTH = scene(50, shape=(125, 163), noise=20)
+SMALL = NetworkSettings(
+    widths=((32,), (16,), (16,)), block=2, steps=(100, 60), batch=2, rate=0.04, fewest_pixels=0
+)
+
+
+def trained(folder, network=SMALL, **options):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(segmenter, "FAST", AloneSettings(network, wider=2))
+        estimator = Segmenter(features=own_backbone(folder / "own.onnx"), fast=True, **options)
+        return estimator.fit(*scenes(range(4), shape=SHAPE, noise=20), classes=NAMES)
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    estimator = trained(tmp_path_factory.mktemp("backbone"))
+    assert isinstance(estimator.model_, NetworkModel)
+    return estimator
+
+
+def miou(labels, truth):
+    return Agreement(confusion(truth, labels, len(NAMES))).miou
+
+
+def test_it_labels_a_new_image_and_survives_saving(alone, tmp_path):
+    found = alone.label(IMAGE)
+    assert miou(found.labels, TRUTH) > 0.9
+    np.testing.assert_array_equal(found.probabilities.argmax(axis=2), found.labels)
+    alone.save(tmp_path / "model.lf")
+    loaded = labelfield.load(tmp_path / "model.lf")
+    np.testing.assert_array_equal(loaded.predict_proba(IMAGE), found.probabilities)
+    assert loaded.summary() == alone.summary()
+
+
+def test_the_estimate_counts_each_training_pixel_once(alone):
+    masks = list(scenes(range(4), shape=SHAPE))[1]
+    np.testing.assert_array_equal(alone.model_.estimate.final.sum(axis=1), np.bincount(np.ravel(masks)))
+
+
+def test_labels_depend_on_neither_the_batch_nor_the_threads(alone):
+    with workers(1):
+        expected = alone.predict_proba(IMAGE)
+    with workers(2):
+        np.testing.assert_array_equal(alone.predict_proba([255 - IMAGE, IMAGE])[1], expected)
+
+
+def test_tiles_leave_no_seams(alone):
+    tiled = Segmenter()
+    tiled.model_ = replace(alone.model_, tile_side=64, tile_margin=16)
+    assert np.mean(tiled.predict(IMAGE) != alone.predict(IMAGE)) < 0.005
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 200), (17, 5)])
+def test_any_size_is_labelled(alone, shape):
+    assert alone.predict(np.resize(IMAGE, (*shape, 3))).shape == shape
+
+
+def test_pixels_with_no_measurement_stay_unlabelled_and_spoil_no_others(alone):
+    holed = IMAGE.astype(np.float32)
+    holed[:, :40] = np.nan
+    labels = alone.predict(holed)
+    assert (labels[:, :40] == 255).all() and miou(labels[:, 40:], TRUTH[:, 40:]) > 0.9
+    assert (alone.predict(np.full_like(holed, np.nan)) == 255).all()
+
+
+def test_only_an_unlike_image_is_unfamiliar(alone):
+    assert alone.label(IMAGE).novelty < 1 < alone.label(scene(50, noise=120)[0]).novelty
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"network": replace(SMALL, steps=(1, 1), rate=0)},
+        {"network": replace(SMALL, fewest_pixels=10**5)},
+        {"crf": False},
+    ],
+    ids=["a poor network", "few labels", "a choice of stages"],
+)
+def test_the_mixture_is_trained_instead(tmp_path, options):
+    estimator = trained(tmp_path, **options)
+    assert isinstance(estimator.model_, MixtureModel)
+    assert miou(estimator.predict(IMAGE), TRUTH) > 0.7
+
+
+@pytest.mark.parametrize("are_visible", [True, False])
+def test_cheap_tokens_do_not_suffice_for_classes_that_only_the_full_ones_see(tmp_path, are_visible):
+    mask = np.tile(np.uint8([0, 1]).repeat(64), (64, 1))
+    noise = np.random.default_rng(0).normal(120, 10, (8, *mask.shape))
+    survey = Survey.of(as_dataset(list(np.uint8(noise + 60 * are_visible * mask)), [mask] * 8), None)
+    # The mean of all that lies to the left of a token tells how far across the image it is.
+    window = "kernel_shape = [4, 256], strides = [4, 4], pads = [0, 252, 0, 0]"
+    across = f"AveragePool <{window}, count_include_pad = 1>"
+    full = Tokens(Backbone.open(own_backbone(tmp_path / "full.onnx", across)), 8)
+    cheap = Tokens(Backbone.open(own_backbone(tmp_path / "cheap.onnx")), 16)
+    assert cheap_tokens_suffice(survey, 4, full, cheap, MixtureSettings(), seed=0) == are_visible
