@@ -79,7 +79,12 @@ def fit_mlp(
     mlp = _random_mlp(inputs.shape[1], settings.hidden, targets.shape[1], rng)
     adam = Adam(list(vars(mlp).values()), settings.rate, settings.steps)
     for rows, start in zip(batches, rng.integers(settings.batch, size=settings.steps), strict=True):
-        batch = (inputs[rows] - centre) * scale + noise[start : start + settings.batch]
+        # In place, as making new arrays of this size would cost as much as the step itself.
+        batch = inputs.take(rows, axis=0).astype(np.float32, copy=False)
+        batch -= centre
+        batch *= scale
+        if settings.noise:
+            batch += noise[start : start + settings.batch]
         shares = (targets[rows] / weights[rows, None]).astype(np.float32)
         adam.step(loss_gradients(mlp, batch, shares, settings.decay, 0 if base is None else base[rows]))
 
