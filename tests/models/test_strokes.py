@@ -111,6 +111,19 @@ def test_thin_strokes_across_two_discs_leave_the_others_alone():
     assert np.mean(labels[32:] == mask[32:]) > 0.97
 
 
+def test_smoothing_does_not_erase_discs_that_share_the_grounds_grey_levels():
+    def discs(seed):
+        rng, (y, x) = np.random.default_rng(seed), np.indices((192, 192))
+        mask = (np.hypot(y % 64 - 32, x % 64 - 32) < 14).astype(np.uint8)
+        ground = ndimage.gaussian_filter(rng.normal(size=mask.shape), 2)
+        image = 128 + np.where(mask, rng.normal(0, 5, mask.shape), 40 * ground / ground.std())
+        return image.clip(0, 255).astype(np.uint8), mask
+
+    (image, mask), (other, truth) = discs(0), discs(1)
+    model = Segmenter(features="filters", validate=False).fit([image], [dabs(mask, count=6)])
+    assert model.evaluate([other], [truth]).miou > 0.7
+
+
 def test_a_class_that_is_not_painted_is_never_predicted():
     image, mask = scene(0, SHAPE)
     painted = dabs(mask)

@@ -1,7 +1,8 @@
 """Self-training: label the patches, learn from those labels as well as from the paint, and repeat."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from labelfield.features.bands import blur
 from labelfield.inference.softmax import log_softmax
 from labelfield.learning.sampling import concatenate
-from labelfield.models.mixture.crf.model import Crf, Field
+from labelfield.models.mixture.crf.model import Crf, Field, infer
 from labelfield.models.mixture.crf.potts import KernelPotts
 from labelfield.models.mixture.strokes.constants import Round
 from labelfield.models.mixture.strokes.expert_fitting import (
@@ -27,6 +28,12 @@ _BLUR = 2
 """In superpixels. The share of a class that stays inside it under this blur measures its thickness."""
 _LEAST_FREQUENCY = 0.002
 _NEAREST_RING = np.log(4)
+_ERASED, _KEPT = 0.5, 0.9
+"""If the CRF leaves a class less than the first share of its paint, it is weakened to leave the second."""
+_MOST_HALVINGS = 4
+
+_Scored = tuple[WholePatch, list[np.ndarray]]
+"""A patch, and the kernel experts' scores of it."""
 
 
 class _Guess(NamedTuple):
@@ -49,9 +56,9 @@ class _Guess(NamedTuple):
 
 
 def self_train(
-    reading: Reading, rounds: Sequence[Round], units: np.ndarray, rng: np.random.Generator
-) -> ProductOfExperts:
-    """The unary of the last of the `rounds`. Each of the others labels the patches for the next."""
+    reading: Reading, rounds: Sequence[Round], rng: np.random.Generator
+) -> tuple[ProductOfExperts, Crf]:
+    """The unary and the CRF of the last of the `rounds`. The others each label patches for the next."""
     kernels, guesses = fit_kernel_experts(reading.painted, reading.anywhere), list[_Guess]()
     # The kernel experts cost most, and never change.
     scored = list(
@@ -59,14 +66,36 @@ def self_train(
             lambda patch: (patch, [patch.views.scored(one.view, one) for one in kernels]), reading.whole
         )
     )
-    for weights in rounds[:-1]:
-        unary = _product(reading, kernels, guesses, weights, rng)
-        label = partial(_label, unary, crf_of(weights, units, len(unary.bias)))
+    unary = _product(reading, kernels, guesses, rounds[0], rng)
+    crf_of = partial(_crf_of, _cue_units(reading.whole))
+    halvings = _halvings(unary, partial(crf_of, len(unary.bias), rounds[0]), scored)
+    for weights, following in pairwise(rounds):
+        label = partial(_label, unary, crf_of(len(unary.bias), weights, halvings))
         guesses.append(concatenate(list(map_tasks(label, scored))))
-    return _product(reading, kernels, guesses, rounds[-1], rng)
+        unary = _product(reading, kernels, guesses, following, rng)
+    return unary, crf_of(len(reading.classes), rounds[-1], halvings)
 
 
-def cue_units(patches: Sequence[WholePatch]) -> np.ndarray:
+def _halvings(unary: ProductOfExperts, crf_after: Callable[[int], Crf], scored: Sequence[_Scored]) -> int:
+    """How often to halve the CRF's strengths, so that it keeps the painted things without being held to them.
+
+    At full strength it erases small things whose colours also occur around them, such as mitochondria.
+    """
+    painted = [(patch.counts, _field(unary, patch, known)) for patch, known in scored if patch.counts.any()]
+
+    def recognised(crf: Crf | None) -> np.ndarray:
+        """(K,): the painted pixels that get their own class."""
+        found = map_tasks(lambda one: one[0] * _one_hot(infer(crf, one[1])), painted)
+        return sum((hits.sum(axis=0) for hits in found), np.zeros(len(unary.bias)))
+
+    alone = recognised(None)
+    for count in range(_MOST_HALVINGS):
+        if np.all(recognised(crf_after(count)) >= (_KEPT if count else _ERASED) * alone):
+            return count
+    return _MOST_HALVINGS
+
+
+def _cue_units(patches: Sequence[WholePatch]) -> np.ndarray:
     """(F,): each cue's mean on the nearest ring, so that fixed decays suit images of any contrast."""
     totals, count = np.zeros(len(patches[0].edges[-1].cues)), 1e-9
     for patch in patches:
@@ -79,10 +108,10 @@ def cue_units(patches: Sequence[WholePatch]) -> np.ndarray:
     return units
 
 
-def crf_of(weights: Round, units: np.ndarray, class_count: int) -> Crf:
+def _crf_of(units: np.ndarray, class_count: int, weights: Round, halvings: int) -> Crf:
     terms = (
         KernelPotts(
-            log_strengths.astype(np.float32),
+            (log_strengths - halvings * np.log(2)).astype(np.float32),
             (decays[:, : len(units)] / units).astype(np.float32),  # A backbone with few maps has fewer cues.
             np.zeros(len(units), np.float32),
         )
@@ -117,14 +146,20 @@ def _product(
     return ProductOfExperts(experts, expert_weights, bias, reading.classes, frequencies)
 
 
-def _label(unary: ProductOfExperts, crf: Crf, item: tuple[WholePatch, list[np.ndarray]]) -> _Guess:
+def _label(unary: ProductOfExperts, crf: Crf, item: _Scored) -> _Guess:
     patch, known = item
-    field = Field(
-        np.ones(1, np.float32), log_softmax(unary.scores(patch.views, known))[None, None], patch.edges
-    )
-    labels = crf.apply(field, log_prior_of_paint(patch.counts, patch.areas)).argmax(axis=1)
-    chosen = np.eye(len(unary.bias), dtype=np.float32)[labels]
+    chosen = _one_hot(crf.apply(_field(unary, patch, known), log_prior_of_paint(patch.counts, patch.areas)))
     blurred = blur(chosen.reshape(*patch.grid, -1), _BLUR).reshape(chosen.shape)
     chosen[~patch.measured] = 0
     interior = chosen * blurred
     return _Guess(chosen.sum(axis=0)[None], interior.sum(axis=0)[None], interior[patch.sampled])
+
+
+def _field(unary: ProductOfExperts, patch: WholePatch, known: Sequence[np.ndarray]) -> Field:
+    return Field(
+        np.ones(1, np.float32), log_softmax(unary.scores(patch.views, known))[None, None], patch.edges
+    )
+
+
+def _one_hot(marginals: np.ndarray) -> np.ndarray:
+    return np.eye(marginals.shape[1], dtype=np.float32)[marginals.argmax(axis=1)]

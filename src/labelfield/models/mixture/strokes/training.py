@@ -18,7 +18,7 @@ from labelfield.models.mixture.strokes.constants import COLOUR_DECAY, choose_rou
 from labelfield.models.mixture.strokes.paint import PaintedTile, Strokes
 from labelfield.models.mixture.strokes.reading import read_patches
 from labelfield.models.mixture.strokes.recognition import recognise_held_out
-from labelfield.models.mixture.strokes.rounds import crf_of, cue_units, self_train
+from labelfield.models.mixture.strokes.rounds import self_train
 from labelfield.models.mixture.strokes.views import StrokeExtractor
 from labelfield.models.mixture.training_set import TrainingSet
 
@@ -49,13 +49,13 @@ def fit_from_strokes(
     data = TrainingSet.choose(statistics, extractor, scaling, settings.balance, settings.folds, rng)
     reading = read_patches(data.statistics.patches, whole, extractor, scaling, len(dataset.classes), rng)
     rounds = choose_rounds(tokens is not None, float(np.median(reading.painted.places.sum(axis=0))))
-    units, blend = cue_units(reading.whole), BlendDecoder(colour_decay=COLOUR_DECAY)
+    (unary, crf), blend = self_train(reading, rounds, rng), BlendDecoder(colour_decay=COLOUR_DECAY)
     model = MixtureModel(
         classes=dataset.classes,
         scaling=scaling,
         extractor=extractor,
-        unary=self_train(reading, rounds, units, rng),
-        crf=crf_of(rounds[-1], units, len(dataset.classes)) if settings.crf else None,
+        unary=unary,
+        crf=crf if settings.crf else None,
         inverse_temperature=rounds[-1].inverse_temperature,
         decoder=settings.decoder if isinstance(settings.decoder, SuperpixelDecoder) else blend,
         tile_side=side,
