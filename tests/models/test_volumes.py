@@ -146,6 +146,16 @@ def test_strokes_in_crossing_planes_are_honoured():
     assert iou(labels, mask) > 0.7
 
 
+def test_strokes_need_the_backbone_only_on_slices_half_a_token_apart(tmp_path):
+    volume, mask = blobs(0, (13, 288, 288))
+    strokes = np.full_like(mask, 255)
+    strokes[6, 20::40] = mask[6, 20::40]
+    fitted = Segmenter(features=own_backbone(tmp_path / "own.onnx"), validate=False)
+    fitted.fit(volume, strokes, axes="ZYX", spacing="1x1x1um")
+    assert (fitted.model_.extractor.tokens.pitch, fitted.model_.depth.step(1)) == (9, 4)
+    assert iou(fitted.predict(volume, axes="ZYX", spacing="1x1x1um"), mask) > 0.7
+
+
 def test_volumes_of_other_types_and_ranges_train_and_predict_together():
     (first, first_mask), (second, second_mask), (other, truth) = map(blobs, range(3))
     volumes = [first, second * np.float32(731)]

@@ -93,7 +93,9 @@ def _with_depth(
     depth = Depth(axis, extractor.size / 2, strength, _USUAL_REACH * extractor.size)
     if model.strokes:
         painted = {(section.axis, section.index) for section, _ in located(statistics)}
-        return replace(model, depth=replace(depth, painted=tuple(sorted(painted))))
+        # Strokes are known mostly by their tokens, which change little within half of their pitch.
+        apart = max(depth.key_distance, extractor.tokens.pitch / 2 if extractor.tokens else 0)
+        return replace(model, depth=replace(depth, key_distance=apart, painted=tuple(sorted(painted))))
     depth = replace(depth, key_distance=min(depth.key_distance, statistics.thickness / 4))
     if model.estimate is None or statistics.is_scribbled:
         return replace(model, depth=depth)
