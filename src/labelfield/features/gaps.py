@@ -15,9 +15,11 @@ def fill_gaps(pixels: np.ndarray, missing: np.ndarray | None) -> np.ndarray:
     _, nearest = cv2.distanceTransformWithLabels(
         missing.astype(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )
-    rims = np.argwhere(~missing)[nearest[missing] - 1]
-    mirrored = np.clip(2 * rims - np.argwhere(missing), 0, np.subtract(missing.shape, 1))
-    sources = np.where(missing[tuple(mirrored.T)][:, None], rims, mirrored)
-    filled = pixels.copy()
-    filled[missing] = pixels[tuple(sources.T)]
-    return filled
+    gaps, (height, width) = np.flatnonzero(missing), missing.shape
+    rims = np.flatnonzero(~missing)[nearest.take(gaps).astype(np.intp) - 1]
+    rows = 2 * (rims // width) - gaps // width
+    columns = 2 * rims - gaps - rows * width
+    mirrored = rows.clip(0, height - 1) * width + columns.clip(0, width - 1)
+    sources = np.arange(missing.size)
+    sources[gaps] = np.where(missing.take(mirrored), rims, mirrored)
+    return pixels.reshape(missing.size, -1).take(sources, axis=0).reshape(pixels.shape)

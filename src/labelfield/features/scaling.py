@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from labelfield.errors import InputError, option
@@ -123,10 +124,17 @@ class Scaling:
 
     def rgb(self, pixels: np.ndarray) -> np.ndarray:
         """The 8-bit colour picture that a backbone sees."""
-        if not self._is_8_bit:
-            pixels = (self.apply(pixels).clip(0, 1) * 255 + 0.5).astype(np.uint8)
-        is_rgb = pixels.shape[2] == 3 and self.rgb_bands == (0, 1, 2)
-        return np.ascontiguousarray(pixels if is_rgb else pixels[..., self.rgb_bands])
+        if self._is_8_bit and pixels.shape[2] == 3 and self.rgb_bands == (0, 1, 2):
+            return np.ascontiguousarray(pixels)
+        planes = {band: self._in_8_bits(pixels, slice(band, band + 1)) for band in set(self.rgb_bands)}
+        return cv2.merge([planes[band] for band in self.rgb_bands])
+
+    def _in_8_bits(self, pixels: np.ndarray, bands: slice) -> np.ndarray:
+        chosen = np.ascontiguousarray(pixels[..., bands])
+        if self._is_8_bit:
+            return chosen
+        scaled = replace(self, low=self.low[bands], high=self.high[bands]).apply(chosen)
+        return (scaled.clip(0, 1) * 255 + 0.5).astype(np.uint8)
 
     @property
     def _is_8_bit(self) -> bool:
