@@ -46,6 +46,8 @@ def test_sampling_equals_scipys():
         for one in maps
     ]
     np.testing.assert_allclose(sample(maps, places.astype(np.float32)).T, expected, atol=1e-5)
+    widened = sample(maps, places.astype(np.float32), beside=places)
+    np.testing.assert_allclose(widened.T, [*expected, *places.T], atol=1e-5)
 
 
 @pytest.mark.parametrize("grid", [(1, 1), (3, 2), (12, 21)])

@@ -68,10 +68,13 @@ def sample_into(values: np.ndarray, places: np.ndarray, out: np.ndarray, start: 
             out[n, np.uint64(start + d)] = upper + down * (lower - upper)
 
 
-def sample(maps: list[np.ndarray], places: np.ndarray) -> np.ndarray:
-    """The values of maps that each span the image, side by side, at `places`."""
-    out, start = np.empty((len(places), sum(values.shape[2] for values in maps)), np.float32), 0
+def sample(maps: list[np.ndarray], places: np.ndarray, beside: np.ndarray | None = None) -> np.ndarray:
+    """The values at `places` of maps that each span the image, side by side, then the columns `beside`."""
+    width = sum(values.shape[2] for values in maps) + (0 if beside is None else beside.shape[1])
+    out, start = np.empty((len(places), width), np.float32), 0
     for values in maps:
         sample_into(values, places, out, start)
         start += values.shape[2]
+    if beside is not None:
+        out[:, start:] = beside
     return out

@@ -131,8 +131,8 @@ class GridExtractor:
         """The descriptors, given each superpixel's own colours and shapes, and its energies at all scales."""
         width, blur, filters = self.design.context_width, self.design.context_blur, maps.filters
         surroundings = [cv2.GaussianBlur(layer[..., :width], (0, 0), blur) for layer in maps.tokens[-2:]]
-        coarse = sample(maps.tokens + surroundings + filters.colours[1:] + filters.shapes[1:], centres)
-        return np.hstack([coarse, colours, shapes, energies])
+        coarse = maps.tokens + surroundings + filters.colours[1:] + filters.shapes[1:]
+        return sample(coarse, centres, beside=np.hstack([colours, shapes, energies]))
 
     @property
     def _shrink(self) -> float:
