@@ -41,7 +41,7 @@ def test_objects_and_volumes_are_shown(tmp_path):
     write(tmp_path, {"a.tif": mask, "a_masks.tif": mask})
     output = CliRunner().invoke(app, [str(tmp_path), "--axes", "ZYX", "--pixel-size", "50x4x4nm"]).stdout
     lines = {" ".join(line.split()) for line in output.splitlines()}
-    assert {"volumes 1; 32 x 24 x 5 voxels; 1 band of uint16", "spacing 50 x 4 x 4 nm"} < lines
+    assert {"volumes 1; 5 slices of 32 x 24 voxels; 1 band of uint16", "spacing 50 x 4 x 4 nm"} < lines
     assert {"labels objects", "1 384 10.0% 12 1 foreground"} < lines
 
 

@@ -41,7 +41,7 @@ def inspect(
 def _overview(dataset: Dataset) -> Iterator[str]:
     images = [sample.image for sample in dataset.samples]
     grids = sorted((image.grid for image in images), key=math.prod)
-    sizes = " to ".join(dict.fromkeys(" x ".join(map(str, grid[::-1])) for grid in (grids[0], grids[-1])))
+    sizes = " to ".join(dict.fromkeys(map(_size, (grids[0], grids[-1]))))
     types = ", ".join(sorted({image.dtype.name for image in images}))
     bands = f"{images[0].bands} band{'s' * (images[0].bands > 1)} of {types}"
     yield f"format   {dataset.format}"
@@ -57,6 +57,11 @@ def _overview(dataset: Dataset) -> Iterator[str]:
         yield f"spacing  {', '.join(spacings[:3])}{' and others' * (len(spacings) > 3)}"
     yield from (f"decided  {with_flags(decision)}" for decision in dataset.decisions)
     yield from (f"skipped  {with_flags(skipped)}" for skipped in dataset.skipped)
+
+
+def _size(grid: tuple[int, ...]) -> str:
+    """Width by height. The slices are named, as a spacing lists z first."""
+    return f"{grid[0]} slices of " * (len(grid) == 3) + f"{grid[-1]} x {grid[-2]}"
 
 
 def _class_table(dataset: Dataset, counts: ClassCounts) -> Iterator[str]:

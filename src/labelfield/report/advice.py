@@ -119,7 +119,8 @@ def _scale(model: MixtureModel | NetworkModel) -> Iterator[str]:
     sizes = zip(model.classes.names, model.min_object_sizes or (), strict=False)
     countable = (pair for label, pair in enumerate(sizes) if label not in background_of(model.classes))
     if least := [f"{size:,} for “{name}”" for name, size in countable if size > 1]:
-        yield f"The fewest pixels that count as an object: {_some(least)}."
+        elements = "voxels" if model.labels_volumes else "pixels"
+        yield f"The fewest {elements} that count as an object: {_some(least)}."
 
 
 def _from_estimate(estimate: Estimate, keys: list[Key], classes: list[ClassQuality]) -> Iterator[str]:
