@@ -44,6 +44,13 @@ def files(tmp_path_factory):
         numbers = ndimage.label(mask == 1)[0].astype(np.uint16)
         write(root, {f"nuclei/{seed}.png": image, f"nuclei/{seed}_cp_masks.png": numbers})
     shutil.copytree(root / "boxed/images", root / "plate")
+    dabbed = np.indices(MASKS[0].shape).max(axis=0) % 16 < 2
+    dabs = np.where(dabbed & (ndimage.morphological_gradient(MASKS[0], 3) == 0), MASKS[0], np.uint8(255))
+    write(root, {"dabs/images/0.png": IMAGES[0], "dabs/masks/0.png": dabs})
+    shutil.copy(root / "data/classes.txt", root / "dabs")
+    slices = np.stack([np.full_like(MASKS[0], 255)] * 5)
+    slices[2] = MASKS[0]
+    write(root, {"stack/images/cell.tif": np.stack([IMAGES[0][..., 0]] * 5), "stack/masks/cell.tif": slices})
     own_backbone(root / "backbone.onnx")
     Segmenter(features="filters").fit(root / "data").save(root / "model.lf")
     write(root, {f"photos/{seed}.png": scene(seed)[0] for seed in SEEDS} | {"extra.tif": IMAGES[0]})
