@@ -169,6 +169,28 @@ def test_unpainted_images_are_learned_from_within_a_budget(monkeypatch):
     assert model.model_.unary.frequencies[0, 1] == pytest.approx(np.mean(mask == 1) / 6, rel=0.2)
 
 
+def test_a_tile_that_is_read_for_its_paint_alone_spares_the_backbone_and_changes_nothing(
+    tmp_path, monkeypatch
+):
+    images, masks = zip(*(scene(seed, (540, 540)) for seed in range(6)), strict=True)
+    painted, runs = [dabs(mask, count=1) for mask in masks], []
+    backbone, feature_maps = own_backbone(tmp_path / "own.onnx"), Backbone.feature_maps
+    monkeypatch.setattr(training, "_MOST_WHOLE_PATCHES", 1)
+    monkeypatch.setattr(
+        Backbone, "feature_maps", lambda *given, cache: runs.append(1) or feature_maps(*given)
+    )
+
+    def learned():
+        runs.clear()
+        return fit(images, painted, backbone, validate=False).model_.unary.experts, len(runs)
+
+    experts, few = learned()
+    monkeypatch.setattr(Tokens, "near", lambda tokens, wanted: tokens)
+    expected, many = learned()
+    assert few < many
+    np.testing.assert_equal(list(map(vars, experts)), list(map(vars, expected)))
+
+
 def test_unpainted_images_that_are_damaged_or_of_another_type_are_left_out(tmp_path, model):
     image, mask = scene(0, SHAPE)
     files = {"images/0.png": image, "masks/0.png": dabs(mask), "images/1.png": scene(1, SHAPE)[0]}

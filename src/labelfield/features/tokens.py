@@ -1,5 +1,6 @@
 """A backbone's tokens at the working scale, reduced to their principal components."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,9 +11,12 @@ import numpy as np
 from labelfield.features.backbone import Backbone
 from labelfield.features.projection import Projection
 from labelfield.features.resizing import resize
-from labelfield.images.tiles import Tile, cut_tiles
+from labelfield.images.tiles import Tile, Window, cut_tiles
 from labelfield.runtime.records import stored_as
 from labelfield.runtime.tasks import map_tasks
+
+_REACH = 3
+"""In tokens: from a pixel to the centre of its superpixel, and on to the tokens interpolated there."""
 
 
 @stored_as("tokens")
@@ -57,11 +61,7 @@ class Tokens:
         )
         method = cv2.INTER_AREA if self.pitch > 1.5 * self.input_pitch else cv2.INTER_CUBIC
         scaled = cv2.resize(rgb, (columns * patch, rows * patch), interpolation=method)
-        zoom = self.input_pitch / patch
-        whole = rows * columns <= self.most_tokens * zoom**2
-        tiles = cut_tiles(
-            (rows, columns), max(rows, columns) if whole else round(self.tile_side * zoom), self.tile_margin
-        )
+        tiles = self._tiles(rows, columns)
         maps: list[np.ndarray] = []
         for tile, layers in zip(tiles, map_tasks(partial(self._tile, scaled, cache), tiles), strict=True):
             maps = maps or [np.zeros((rows, columns, layer.shape[2]), np.float32) for layer in layers]
@@ -69,6 +69,16 @@ class Tokens:
             for whole_map, layer in zip(maps, layers, strict=True):
                 whole_map[tile.window.slices] += weights * layer
         return maps
+
+    def near(self, wanted: np.ndarray) -> Tokens:
+        """These tokens, for an image where only the `wanted` pixels (H, W) and their superpixels are read."""
+        return _TokensNear(**vars(self), wanted=wanted) if wanted.any() else self
+
+    def _tiles(self, rows: int, columns: int) -> list[Tile]:
+        zoom = self.input_pitch / self.backbone.patch
+        whole = rows * columns <= self.most_tokens * zoom**2
+        side = max(rows, columns) if whole else round(self.tile_side * zoom)
+        return cut_tiles((rows, columns), side, self.tile_margin)
 
     def _weights(self, tile: Tile) -> np.ndarray:
         """(rows, columns, 1): a tile's say in each token of its window. The tiles' says sum to one."""
@@ -90,6 +100,20 @@ class Tokens:
             layers = [project(layer) for project, layer in zip(self.projections, layers, strict=True)]
         # A user's backbone may give maps at several strides.
         return [resize(layer, tile.window.shape) for layer in layers]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _TokensNear(Tokens):
+    """The backbone skips the tiles that lie far from every wanted pixel, whose tokens stay zero."""
+
+    wanted: np.ndarray
+
+    def _tiles(self, rows: int, columns: int) -> list[Tile]:
+        cells = np.zeros((rows, columns), bool)
+        cells[*(np.argwhere(self.wanted) * cells.shape // self.wanted.shape).T] = True
+        reach, grid = math.ceil(_REACH * self.input_pitch / self.backbone.patch), Window.whole(cells.shape)
+        tiles = super()._tiles(rows, columns)
+        return [tile for tile in tiles if cells[tile.window.grown(reach).overlap(grid).slices].any()]
 
 
 def _components(tokens: np.ndarray, width: int) -> Projection:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from labelfield.classes import UNLABELLED
 from labelfield.errors import InputError
 from labelfield.features.gaps import fill_gaps
 from labelfield.features.scaling import Scaling
@@ -107,12 +108,17 @@ def _read(
     (patch, is_whole), rng = item
     pixels = patch.read_pixels()
     missing = patch.missing(pixels)
+    mask = (
+        np.full(pixels.shape[:2], UNLABELLED, np.uint8)
+        if patch.sample.mask is None
+        else patch.read_mask(pixels)
+    )
+    if not is_whole:
+        extractor = extractor.near(mask != UNLABELLED)
     graph = extractor.apply(fill_gaps(pixels, missing), scaling, cache=True)
     views, (numbers, centres, grid, _) = Views.of(graph), graph.superpixels
     assert grid is not None
-    counts = np.zeros((len(centres), class_count), np.float32)
-    if patch.sample.mask is not None:
-        counts = count_labels(patch.read_mask(pixels), numbers, *counts.shape)
+    counts = count_labels(mask, numbers, len(centres), class_count)
     areas = np.bincount(numbers.ravel() if missing is None else numbers[~missing], minlength=len(centres))
     # The same superpixels whatever is painted, so that a new stroke changes no more than it must.
     sampled = np.random.default_rng(0).permutation(np.flatnonzero(areas))[

@@ -1,7 +1,7 @@
 """The features for strokes, in separate views of one scale each."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,11 @@ class StrokeExtractor(GridExtractor):
     @property
     def prescaled(self) -> int:
         return 0
+
+    def near(self, wanted: np.ndarray) -> StrokeExtractor:
+        """A cheaper extractor, whose tokens hold only for superpixels that have `wanted` pixels (H, W)."""
+        tokens, wide = (one and one.near(wanted) for one in (self.tokens, self.wide_tokens))
+        return replace(self, tokens=tokens, wide_tokens=wide)
 
     def dense_maps(
         self, pixels: np.ndarray, scaling: Scaling, *, cache: bool = False, with_tokens: bool = True
