@@ -37,6 +37,14 @@ class Round(NamedTuple):
     network: float = 0
     inverse_temperature: float = 0.13
 
+    def weakened(self) -> Round:
+        """For images where the CRF would erase a class. The bias, which shrinks rare ones too, is halved."""
+        return self._replace(
+            log_strengths=self.log_strengths - np.log(16),
+            thickness=self.thickness / 2,
+            frequency=self.frequency / 2,
+        )
+
 
 _FIRST = Round(
     kernels={"colour": 0.7, "filters": 1.8, "late": 6.5, "last": 6, "wide": 4.6},

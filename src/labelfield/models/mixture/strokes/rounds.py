@@ -1,6 +1,6 @@
 """Self-training: label the patches, learn from those labels as well as from the paint, and repeat."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 from labelfield.features.bands import blur
 from labelfield.inference.softmax import log_softmax
 from labelfield.learning.sampling import concatenate
-from labelfield.models.mixture.crf.model import Crf, Field, infer
+from labelfield.models.mixture.crf.model import Crf, Field
 from labelfield.models.mixture.crf.potts import KernelPotts
 from labelfield.models.mixture.strokes.constants import Round
 from labelfield.models.mixture.strokes.expert_fitting import (
@@ -28,9 +28,9 @@ _BLUR = 2
 """In superpixels. The share of a class that stays inside it under this blur measures its thickness."""
 _LEAST_FREQUENCY = 0.002
 _NEAREST_RING = np.log(4)
-_ERASED, _KEPT = 0.5, 0.9
-"""If the CRF leaves a class less than the first share of its paint, it is weakened to leave the second."""
-_MOST_HALVINGS = 4
+_SUREST = 0.2
+_LEAST_SURVIVING = 0.35
+"""A class is erased if it keeps less than this of its surest superpixels."""
 
 _Scored = tuple[WholePatch, list[np.ndarray]]
 """A patch, and the kernel experts' scores of it."""
@@ -67,32 +67,31 @@ def self_train(
         )
     )
     unary = _product(reading, kernels, guesses, rounds[0], rng)
-    crf_of = partial(_crf_of, _cue_units(reading.whole))
-    halvings = _halvings(unary, partial(crf_of, len(unary.bias), rounds[0]), scored)
+    crf_of, count = partial(_crf_of, _cue_units(reading.whole)), len(unary.bias)
+    if _erases_a_class(unary, crf_of(rounds[0], count), scored):
+        rounds = [one.weakened() for one in rounds]
     for weights, following in pairwise(rounds):
-        label = partial(_label, unary, crf_of(len(unary.bias), weights, halvings))
-        guesses.append(concatenate(list(map_tasks(label, scored))))
+        guesses.append(concatenate(list(map_tasks(partial(_label, unary, crf_of(weights, count)), scored))))
         unary = _product(reading, kernels, guesses, following, rng)
-    return unary, crf_of(len(reading.classes), rounds[-1], halvings)
+    return unary, crf_of(rounds[-1], len(reading.classes))
 
 
-def _halvings(unary: ProductOfExperts, crf_after: Callable[[int], Crf], scored: Sequence[_Scored]) -> int:
-    """How often to halve the CRF's strengths, so that it keeps the painted things without being held to them.
+def _erases_a_class(unary: ProductOfExperts, crf: Crf, scored: Sequence[_Scored]) -> bool:
+    """Whether the CRF takes from some class of the painted patches even what the experts are surest of.
 
-    At full strength it erases small things whose colours also occur around them, such as mitochondria.
+    It should take only the halo. But it follows colour, so it erases small things whose colours also occur
+    around them, such as mitochondria.
     """
-    painted = [(patch.counts, _field(unary, patch, known)) for patch, known in scored if patch.counts.any()]
+    fields = [_field(unary, patch, known) for patch, known in scored if patch.counts.any()]
+    scores = np.vstack([field.log_scores[0, 0] for field in fields])
+    before, after = scores.argmax(axis=1), np.vstack(list(map_tasks(crf.apply, fields))).argmax(axis=1)
+    leads = np.ptp(np.sort(scores, axis=1)[:, -2:], axis=1)
 
-    def recognised(crf: Crf | None) -> np.ndarray:
-        """(K,): the painted pixels that get their own class."""
-        found = map_tasks(lambda one: one[0] * _one_hot(infer(crf, one[1])), painted)
-        return sum((hits.sum(axis=0) for hits in found), np.zeros(len(unary.bias)))
+    def surviving(label: int) -> float:
+        own = before == label
+        return float(np.mean(after[own & (leads >= np.quantile(leads[own], 1 - _SUREST))] == label))
 
-    alone = recognised(None)
-    for count in range(_MOST_HALVINGS):
-        if np.all(recognised(crf_after(count)) >= (_KEPT if count else _ERASED) * alone):
-            return count
-    return _MOST_HALVINGS
+    return min(map(surviving, np.unique(before))) < _LEAST_SURVIVING
 
 
 def _cue_units(patches: Sequence[WholePatch]) -> np.ndarray:
@@ -108,10 +107,10 @@ def _cue_units(patches: Sequence[WholePatch]) -> np.ndarray:
     return units
 
 
-def _crf_of(units: np.ndarray, class_count: int, weights: Round, halvings: int) -> Crf:
+def _crf_of(units: np.ndarray, weights: Round, class_count: int) -> Crf:
     terms = (
         KernelPotts(
-            (log_strengths - halvings * np.log(2)).astype(np.float32),
+            log_strengths.astype(np.float32),
             (decays[:, : len(units)] / units).astype(np.float32),  # A backbone with few maps has fewer cues.
             np.zeros(len(units), np.float32),
         )
@@ -148,7 +147,8 @@ def _product(
 
 def _label(unary: ProductOfExperts, crf: Crf, item: _Scored) -> _Guess:
     patch, known = item
-    chosen = _one_hot(crf.apply(_field(unary, patch, known), log_prior_of_paint(patch.counts, patch.areas)))
+    marginals = crf.apply(_field(unary, patch, known), log_prior_of_paint(patch.counts, patch.areas))
+    chosen = np.eye(len(unary.bias), dtype=np.float32)[marginals.argmax(axis=1)]
     blurred = blur(chosen.reshape(*patch.grid, -1), _BLUR).reshape(chosen.shape)
     chosen[~patch.measured] = 0
     interior = chosen * blurred
@@ -159,7 +159,3 @@ def _field(unary: ProductOfExperts, patch: WholePatch, known: Sequence[np.ndarra
     return Field(
         np.ones(1, np.float32), log_softmax(unary.scores(patch.views, known))[None, None], patch.edges
     )
-
-
-def _one_hot(marginals: np.ndarray) -> np.ndarray:
-    return np.eye(marginals.shape[1], dtype=np.float32)[marginals.argmax(axis=1)]
