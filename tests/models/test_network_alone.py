@@ -19,7 +19,7 @@ from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.survey import Survey
 from labelfield.models.network.choice import cheap_tokens_suffice
 from labelfield.models.network.model import NetworkModel
-from labelfield.models.network.training import AloneSettings
+from labelfield.models.network.settings import FAST
 from labelfield.runtime.tasks import workers
 
 SHAPE = (96, 128)
@@ -31,7 +31,7 @@ SMALL = NetworkSettings(
 
 def trained(folder, network=SMALL, **options):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(segmenter, "FAST", AloneSettings(network, wider=2))
+        patch.setattr(segmenter, "FAST", replace(FAST, network=network, pitch=18))
         estimator = Segmenter(features=own_backbone(folder / "own.onnx"), fast=True, **options)
         return estimator.fit(*scenes(range(4), shape=SHAPE, noise=20), classes=NAMES)
 

@@ -23,7 +23,8 @@ from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.training import fit_mixture
 from labelfield.models.mixture.volume.training import fit_volumes
 from labelfield.models.network.model import NetworkModel
-from labelfield.models.network.training import FAST, USUAL, fit_network_or_mixture
+from labelfield.models.network.settings import FAST, USUAL
+from labelfield.models.network.training import fit_network_or_mixture
 from labelfield.models.objects.training import fit_objects
 from labelfield.pipeline.each_image import for_each_stack
 from labelfield.pipeline.evaluation import Evaluation, evaluate_pixels

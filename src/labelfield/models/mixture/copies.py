@@ -15,14 +15,16 @@ from labelfield.learning.sampling import take
 from labelfield.models.mixture.training_set import Copy, TrainingSet
 from labelfield.models.mixture.unary.samples import TrainingSamples, draft_miou
 
-_COPY_SUPERPIXELS, _ALL_SUPERPIXELS, _ROWS = 4096, 160_000, 25_000
+_ALL_SUPERPIXELS, _ROWS = 160_000, 25_000
 _MOST_PER_ORIGINAL, _MOST_FIELDS, _NEARLY_ALL = 4, 12, 0.9
 _HARM = 0.05
 """A change is dropped if it costs this much of the held-out mean IoU. Half as much may be chance."""
 
 
-def with_copies(data: TrainingSet, changes: tuple[Change, ...], rng: np.random.Generator) -> TrainingSet:
-    """Many small copies, rather than one of each patch, so that a few images show many variations.
+def with_copies(
+    data: TrainingSet, changes: tuple[Change, ...], rng: np.random.Generator, superpixels: int = 4096
+) -> TrainingSet:
+    """Many copies of about so many `superpixels` each, so that a few images show many variations.
 
     Where colour tells the classes apart, each also gets a field of its own. Otherwise one that was seen only
     in small patches would be known by its contrast, and lost in a wide one.
@@ -30,9 +32,9 @@ def with_copies(data: TrainingSet, changes: tuple[Change, ...], rng: np.random.G
     if not changes:
         return data
     areas = sum(math.prod(patch.tile.window.shape) for patch in data.statistics.patches)
-    side = round((_COPY_SUPERPIXELS * areas / data.costs.sum()) ** 0.5)
+    side = round((superpixels * areas / data.costs.sum()) ** 0.5)
     budget = min(_ALL_SUPERPIXELS, _MOST_PER_ORIGINAL * data.costs.sum())
-    count = math.ceil(budget / min(data.costs.mean(), _COPY_SUPERPIXELS))
+    count = math.ceil(budget / min(data.costs.mean(), superpixels))
     counts = data.statistics.counts
     masses = np.cumsum(counts @ data.reader.class_weights)
     numbers = np.searchsorted(masses, (np.arange(count) + rng.random()) * masses[-1] / count)

@@ -1,5 +1,6 @@
 """The labelled patches that training reads, with their folds, copies and class weights."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from labelfield.regions.pooling import count_labels
 from labelfield.runtime.tasks import map_tasks
 
 _MOST_SUPERPIXELS, _TONE_PATCHES = 2_000_000, 16
-_FIELD_LABELLED = 0.15
+_FIELD_LABELLED, _CANDIDATE_CENTRES = 0.15, 40_000
 
 
 class Copy(NamedTuple):
@@ -102,8 +103,12 @@ class PatchReader:
             mask = np.where(is_kept, copy.only, UNLABELLED).astype(np.uint8)
             folds = np.full_like(mask, np.bincount(found.folds[~others]).argmax())
             found = found._replace(pixels=fill_gaps(found.pixels, others), mask=mask, folds=folds)
-        reach = np.cumsum(self.importance(found.mask), dtype=np.float64)
-        centre = np.unravel_index(np.searchsorted(reach, rng.random() * reach[-1]), found.mask.shape)
+        # A grid of the pixels is enough to choose among, unless it misses the labels.
+        step = max(math.isqrt(found.mask.size // _CANDIDATE_CENTRES), 1)
+        step = step if np.any(found.mask[::step, ::step] != UNLABELLED) else 1
+        reach = np.cumsum(self.importance(candidates := found.mask[::step, ::step]), dtype=np.float64)
+        at = np.unravel_index(np.searchsorted(reach, rng.random() * reach[-1]), candidates.shape)
+        centre = np.multiply(step, at)
         corner = (centre - rng.integers(copy.side, size=2)).clip(0, np.maximum(shape - copy.side, 0))
         window = Window(*corner, *corner + copy.side)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,7 +18,6 @@ from labelfield.models.mixture.copies import drop_harmful_changes, with_copies
 from labelfield.models.mixture.decoder.crops import Cropper, TrainingImage
 from labelfield.models.mixture.decoder.network import PixelNetwork
 from labelfield.models.mixture.decoder.network_fitting import (
-    NetworkSettings,
     handicap,
     read_images,
     split_in_halves,
@@ -26,7 +25,7 @@ from labelfield.models.mixture.decoder.network_fitting import (
 )
 from labelfield.models.mixture.estimate import Estimate
 from labelfield.models.mixture.features.appearance import Appearance
-from labelfield.models.mixture.features.grid import GridExtractor, GridSettings, fit_components
+from labelfield.models.mixture.features.grid import GridExtractor, GridSettings, fit_components, token_pitch
 from labelfield.models.mixture.model import MixtureModel
 from labelfield.models.mixture.novelty import Novelty, Seen
 from labelfield.models.mixture.settings import MixtureSettings
@@ -36,37 +35,15 @@ from labelfield.models.mixture.training_set import PatchJob, PatchReader, Traini
 from labelfield.models.mixture.unary.samples import draw_samples
 from labelfield.models.network.choice import cheap_tokens_suffice
 from labelfield.models.network.model import NetworkModel
+from labelfield.models.network.settings import AloneSettings
 from labelfield.runtime.tasks import map_tasks
 
 _LARGEST_TILE, _MOST_VALUES = 2048, 2**25
 """With many classes or bands, a tile is smaller, so that it holds no more than this many values."""
 _DRAFT_SIZE = 1.5
 """The drafts' superpixels are this many times as wide as the mixture's."""
-
-
-@dataclass(frozen=True)
-class AloneSettings:
-    network: NetworkSettings
-    wider: float
-    """The tokens lie this many times as far apart as the mixture's, or as 9 pixels if that is more."""
-    layers: int = 6
-    widths: tuple[int, ...] = (48, 96)
-    """The components kept of each map of tokens."""
-
-    def cheapened(self, full: Tokens) -> Tokens:
-        backbone = full.backbone.shallower(self.layers)
-        cheap = replace(full, pitch=self.wider * max(full.pitch, 9))
-        if backbone is full.backbone:
-            return cheap
-        return replace(cheap, backbone=backbone, widths=self.widths, tile_side=16, most_tokens=400)
-
-
-USUAL = AloneSettings(
-    NetworkSettings(widths=((32,), (48,), (64, 64), (64,)), block=2, steps=(200, 1200)), wider=2
-)
-FAST = AloneSettings(
-    NetworkSettings(widths=((32,), (32,), (48, 48), (48,)), block=2, steps=(100, 600)), wider=3.5
-)
+_COPY_SUPERPIXELS = 1024
+"""Tokens are not augmented with the crops, so the network gains from many small copies."""
 
 
 def fit_network_or_mixture(
@@ -87,10 +64,10 @@ def _fit_network(
     data = TrainingSet.choose(
         survey.statistics, extractor, survey.scaling, settings.balance, settings.folds, rng
     )
-    data, classifier = with_copies(data, ALL_CHANGES, rng), settings.classifier_for(data)
+    data, classifier = with_copies(data, ALL_CHANGES, rng, _COPY_SUPERPIXELS), settings.classifier_for(data)
     data, _, draft_miou = drop_harmful_changes(data, draw_samples(data, rng)[0], classifier, rng)
 
-    zoom = zoom_for(extractor.tokens.pitch / alone.wider)
+    zoom = min(zoom_for(token_pitch(survey.statistics.typical_area, survey.statistics.thickness)), 1)
     jobs, images, folds = read_images(data, zoom, rng)
     cropper = Cropper(training.untrained(data, zoom, rng), data.changes)
     halves = split_in_halves(images, folds, count)
