@@ -17,7 +17,7 @@ from labelfield.models.mixture.decoder.network_fitting import NetworkSettings
 from labelfield.models.mixture.model import MixtureModel
 from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.survey import Survey
-from labelfield.models.network.choice import cheap_tokens_suffice
+from labelfield.models.network.choice import draft_loss
 from labelfield.models.network.model import NetworkModel
 from labelfield.models.network.settings import FAST
 from labelfield.runtime.tasks import workers
@@ -117,4 +117,4 @@ def test_cheap_tokens_do_not_suffice_for_classes_that_only_the_full_ones_see(tmp
     across = f"AveragePool <{window}, count_include_pad = 1>"
     full = Tokens(Backbone.open(own_backbone(tmp_path / "full.onnx", across)), 8)
     cheap = Tokens(Backbone.open(own_backbone(tmp_path / "cheap.onnx")), 16)
-    assert cheap_tokens_suffice(survey, 4, full, cheap, MixtureSettings(), seed=0) == are_visible
+    assert (draft_loss(survey, 4, full, cheap, MixtureSettings(), seed=0) < FAST.most_loss) == are_visible

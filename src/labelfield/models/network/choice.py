@@ -19,14 +19,12 @@ from labelfield.models.mixture.unary.samples import draft_miou, draw_samples
 
 _TILE_TOKENS, _MOST_TOKENS = 32, 10_000
 """The trial is on tiles with this many of the full tokens along a side, and with about this many in all."""
-_MOST_LOSS = 0.06
-"""Of the drafts' held-out mean IoU. The network regains about half of this, in finer outlines."""
 
 
-def cheap_tokens_suffice(
+def draft_loss(
     survey: Survey, size: float, full: Tokens, cheap: Tokens, settings: MixtureSettings, seed: int
-) -> bool:
-    """Compare draft classifiers on superpixels of this `size`, with each of the tokens, not yet reduced."""
+) -> float:
+    """The held-out mean IoU that the cheap tokens cost a draft classifier, on superpixels of this `size`."""
     tiles = count_labels_by_tile(survey.dataset, int(_TILE_TOKENS * full.pitch))
     costs = np.array([math.prod(patch.tile.window.shape) for patch in tiles.patches]) / full.pitch**2
     some = tiles.only(cover_classes(tiles.counts, costs, _MOST_TOKENS, np.random.default_rng(seed)))
@@ -38,4 +36,4 @@ def cheap_tokens_suffice(
         samples, _ = draw_samples(data, rng)
         return draft_miou(data, samples, samples.targets, settings.classifier_for(data), seed)
 
-    return score(fitted[1]) >= score(fitted[0]) - _MOST_LOSS
+    return score(fitted[0]) - score(fitted[1])

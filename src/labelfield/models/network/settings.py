@@ -18,6 +18,8 @@ class AloneSettings:
     """How many of the backbone's twelve are run."""
     widths: tuple[int, ...]
     """The components kept of every third layer."""
+    most_loss: float
+    """Of a draft classifier's held-out mean IoU, against the mixture's tokens."""
 
     def cheapened(self, full: Tokens) -> Tokens:
         """The mixture's tokens, further apart and, unless the backbone is an ONNX file, shallower."""
@@ -37,10 +39,12 @@ USUAL = AloneSettings(
     pitch=21.5,
     layers=9,
     widths=(32, 64, 96),
+    most_loss=0.05,
 )
 FAST = AloneSettings(
     NetworkSettings(widths=((32,), (32,), (48, 48), (48,)), block=2, steps=(150, 850)),
     pitch=30,
     layers=6,
     widths=(48, 96),
+    most_loss=0.08,
 )

@@ -33,7 +33,7 @@ from labelfield.models.mixture.survey import Survey
 from labelfield.models.mixture.training import fit_surveyed
 from labelfield.models.mixture.training_set import PatchJob, PatchReader, TrainingSet
 from labelfield.models.mixture.unary.samples import draw_samples
-from labelfield.models.network.choice import cheap_tokens_suffice
+from labelfield.models.network.choice import draft_loss
 from labelfield.models.network.model import NetworkModel
 from labelfield.models.network.settings import AloneSettings
 from labelfield.runtime.tasks import map_tasks
@@ -106,7 +106,7 @@ def _cheap_extractor(
     size, full = usual.scales(statistics.typical_area, statistics.thickness)
     assert full is not None
     size, cheap = _DRAFT_SIZE * size, alone.cheapened(full)
-    if not cheap_tokens_suffice(survey, size, full, cheap, settings, int(rng.integers(2**32))):
+    if draft_loss(survey, size, full, cheap, settings, int(rng.integers(2**32))) > alone.most_loss:
         return None
     colours, (tokens,) = fit_components(statistics.patches, survey.scaling, [cheap])
     return GridExtractor(colours, size, tokens)
