@@ -158,7 +158,7 @@ def _tiles(tokens: int) -> list[slice]:
 
 
 def _logistic_regression() -> LogisticRegression:
-    return LogisticRegression(C=0.01, max_iter=60)
+    return LogisticRegression(alpha=100, max_iter=60)
 
 
 def _boosted_trees() -> Any:

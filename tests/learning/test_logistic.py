@@ -13,7 +13,7 @@ def test_each_class_and_subset_matches_scikit_learn():
     for model, rows in zip(fit_sparse_logistic(inputs, targets, subsets, 0.02, 500), subsets, strict=True):
         assert (model.weights == 0).any()
         for label in range(2):
-            peer = LogisticRegression(C=1 / (0.02 * rows.sum()), l1_ratio=1, solver="saga", tol=1e-6)
+            peer = LogisticRegression(alpha=0.02 * rows.sum(), l1_ratio=1, solver="saga", tol=1e-6)
             peer.set_params(max_iter=5000, random_state=0).fit(inputs[rows], targets[rows, label])
             np.testing.assert_allclose(model.weights[:, label], peer.coef_[0], atol=2e-3)
             np.testing.assert_allclose(model.bias[label], peer.intercept_[0], atol=5e-3)

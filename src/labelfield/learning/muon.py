@@ -14,7 +14,8 @@ _QUINTIC, _ITERATIONS = (3.4445, -4.7750, 2.0315), 5
 class Muon:
     """Descends on C-ordered float32 `parameters`, each taken as a matrix whose columns are its last axis."""
 
-    def __init__(self, parameters: Sequence[np.ndarray], rate: float, steps: int) -> None:
+    def __init__(self, parameters: Sequence[np.ndarray], rate: float, steps: int, decay: float = 0) -> None:
+        self._decay = decay
         self._matrices = [parameter.reshape(-1, parameter.shape[-1]) for parameter in parameters]
         self._momenta = [np.zeros_like(matrix) for matrix in self._matrices]
         # A short rise, and then a straight fall to zero.
@@ -27,6 +28,7 @@ class Muon:
         for matrix, momentum, gradient in zip(self._matrices, self._momenta, gradients, strict=True):
             momentum *= _MOMENTUM
             momentum += gradient.reshape(matrix.shape)
+            matrix *= 1 - rate * self._decay
             matrix -= rate * orthogonalised(gradient.reshape(matrix.shape) + _MOMENTUM * momentum)
 
 

@@ -27,10 +27,10 @@ Loss = Callable[[Sequence[np.ndarray], Sequence[Any]], Sequence[np.ndarray] | np
 class Descent:
     """Trains `network` in place for `steps` steps: Muon for the hidden weights, and Adam for the rest."""
 
-    def __init__(self, network: UNet, loss: Loss, steps: int, rate: float = 0.02) -> None:
+    def __init__(self, network: UNet, loss: Loss, steps: int, rate: float = 0.02, decay: float = 0) -> None:
         self._network, self._loss, parameters = network, loss, network.parameters
         self._is_hidden = np.array([one.ndim > 1 and one is not network.head.weights for one in parameters])
-        self._muon = Muon(list(compress(parameters, self._is_hidden)), rate, steps)
+        self._muon = Muon(list(compress(parameters, self._is_hidden)), rate, steps, decay)
         self._adam = Adam(list(compress(parameters, ~self._is_hidden)), _ADAM_RATE, steps)
 
     def step(self, batch: Sequence[Example]) -> None:

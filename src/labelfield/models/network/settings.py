@@ -35,14 +35,16 @@ class AloneSettings:
 
 
 USUAL = AloneSettings(
-    NetworkSettings(widths=((32,), (48,), (64, 64), (64,)), block=2, steps=(200, 1400)),
+    NetworkSettings(
+        widths=((32,), (48,), (64, 64), (64,)), block=2, steps=(200, 1400), rate=0.015, decay=0.3
+    ),
     pitch=21.5,
     layers=9,
     widths=(32, 64, 96),
     most_loss=0.05,
 )
 FAST = AloneSettings(
-    NetworkSettings(widths=((32,), (32,), (48, 48), (48,)), block=2, steps=(150, 850)),
+    NetworkSettings(widths=((32,), (32,), (48, 48), (48,)), block=2, steps=(150, 850), rate=0.015, decay=0.3),
     pitch=30,
     layers=6,
     widths=(48, 96),

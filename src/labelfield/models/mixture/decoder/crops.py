@@ -1,7 +1,7 @@
 """The random crops that a network learns from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import cv2
@@ -23,6 +23,8 @@ class TrainingImage(NamedTuple):
     pixels: np.ndarray
     tokens: Sequence[np.ndarray]
     mask: np.ndarray
+    is_copy: bool = False
+    """Whether it has been augmented already."""
 
 
 class Centres:
@@ -99,3 +101,23 @@ class Cropper:
             np.atleast_3d(values),
         )
         return crop.reshape(*shape, *values.shape[2:])
+
+
+class CropSource:
+    """Draws crops from some images. Any copies among them give half, however many they are."""
+
+    def __init__(self, cropper: Cropper, images: Sequence[TrainingImage]) -> None:
+        labelled = [image for image in images if np.any(image.mask != UNLABELLED)]
+        groups = ([image for image in labelled if image.is_copy == is_copy] for is_copy in (False, True))
+        self._groups = [(group, Centres([image.mask for image in group])) for group in groups if group]
+        self._changing = cropper
+        self._orienting = replace(
+            cropper, changes=tuple(one for one in cropper.changes if one in ("mirror", "turn"))
+        )
+
+    def draw(self, rng: np.random.Generator) -> Example:
+        images, centres = self._groups[rng.integers(len(self._groups))]
+        number, centre = centres.draw(rng)
+        # A copy shows another exposure already. Beside copies, half of the originals keep their own.
+        is_plain = images[number].is_copy or rng.random() > 1 / len(self._groups)
+        return (self._orienting if is_plain else self._changing).example(images[number], centre, rng)

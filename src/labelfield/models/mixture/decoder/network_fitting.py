@@ -18,7 +18,7 @@ from labelfield.learning.unet.network import UNet
 from labelfield.learning.unet.training import Descent
 from labelfield.models.mixture.decoder.base import DecoderSettings, FittedDecoder, read_patch
 from labelfield.models.mixture.decoder.blend_fitting import BlendSettings
-from labelfield.models.mixture.decoder.crops import Centres, Cropper, TrainingImage
+from labelfield.models.mixture.decoder.crops import Cropper, CropSource, TrainingImage
 from labelfield.models.mixture.decoder.network import NetworkDecoder, PixelNetwork, at_zoom
 from labelfield.models.mixture.features.grid import GridExtractor
 from labelfield.models.mixture.held_out import HeldOut
@@ -48,6 +48,8 @@ class NetworkSettings:
     """Of each network: on its half, and then on everything."""
     batch: int = 4
     rate: float = 0.012
+    decay: float = 0
+    """Of the weights at each step, as a multiple of the rate."""
     fewest_pixels: int = 200_000
     """With fewer labelled pixels a network cannot learn enough, and the `base` decodes alone."""
 
@@ -100,14 +102,14 @@ class NetworkSettings:
     ) -> None:
         """Train each member, in place and side by side, on its own list of images."""
         network, rngs = cropper.network, rng.spawn(len(image_lists))
-        descents = [Descent(member, dice_gradients, steps, self.rate) for member in network.members]
-        centres = [Centres([image.mask for image in images]) for images in image_lists]
+        descents = [
+            Descent(member, dice_gradients, steps, self.rate, self.decay) for member in network.members
+        ]
+        sources = [CropSource(cropper, images) for images in image_lists]
 
         def advance(count: int, member: int) -> None:
-            images, own_rng = image_lists[member], rngs[member]
             for _ in range(count):
-                places = [centres[member].draw(own_rng) for _ in range(self.batch)]
-                descents[member].step([cropper.example(images[at], centre, own_rng) for at, centre in places])
+                descents[member].step([sources[member].draw(rngs[member]) for _ in range(self.batch)])
 
         rounds = np.array_split(range(steps), math.ceil(steps / _STEPS_AT_ONCE))
         for some in track(rounds, "Training the decoder", len(rounds)):
@@ -132,7 +134,7 @@ def read_image(reader: PatchReader, zoom: float, job: PatchJob) -> tuple[Trainin
     assert maps is not None
     pixels = at_zoom(maps.pixels, zoom)
     mask, folds = (resize_labels(values, pixels.shape[:2]) for values in (found.mask, found.folds))
-    return TrainingImage(pixels, maps.tokens, mask), folds
+    return TrainingImage(pixels, maps.tokens, mask, job.copy is not None), folds
 
 
 def zoom_for(pitch: float) -> float:
