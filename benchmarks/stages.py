@@ -1,7 +1,6 @@
 """What the CRF and the decoder each add, and how near the estimate is: mean IoU from full masks.
 
-One model is trained for each set, and its stages are left out when it labels the test images. Where
-the model is a network alone, it has no such stages, and their cells are blank.
+One model is trained for each set, and its stages are left out when it labels the test images.
 """
 
 import argparse
@@ -16,7 +15,6 @@ from benchmarks.harness.sets import DataSet
 from benchmarks.harness.tables import figure_cells, print_header, print_row
 from benchmarks.masks import SETS
 from labelfield.learning.metrics import Agreement
-from labelfield.models.labelling import Model
 from labelfield.models.mixture.decoder.base import SuperpixelDecoder
 from labelfield.models.mixture.model import MixtureModel
 
@@ -27,21 +25,19 @@ _STAGES = {"whole model": {}, "no CRF": _NO_CRF, "no decoder": _NO_DECODER, "nei
 def measure(data: DataSet) -> dict[str, float]:
     estimator, images = labelfield.Segmenter().fit(data.folder), data.images("test")
     whole, truths = estimator.model_, data.true_masks(images)
-    models = dict.fromkeys(_STAGES) | {"whole model": whole}
-    if isinstance(whole, MixtureModel):
-        models = {name: replace(whole, novelty=None, **left_out) for name, left_out in _STAGES.items()}
+    models = {name: replace(whole, novelty=None, **left_out) for name, left_out in _STAGES.items()}
 
-    def miou(model: Model) -> float:
+    def miou(model: MixtureModel) -> float:
         estimator.model_ = model
         return pixel_scores(truths, (estimator.label(image, cache=True).labels for image in images))["mIoU"]
 
-    figures = {name: miou(model) if model else np.nan for name, model in models.items()}
+    figures = {name: miou(model) for name, model in models.items()}
     estimator.model_, step = whole, -(-len(images) // CALIBRATION_IMAGES)
     soft = (estimator.label(image, cache=True).probabilities.transpose(2, 0, 1) for image in images[::step])
     return figures | {
         "estimate": 100 * Agreement(whole.estimate.final).miou if whole.estimate else np.nan,
         "calibration error": calibration_error(truths[::step], soft),
-        "network's weight": getattr(whole.decoder, "weight", 0) if isinstance(whole, MixtureModel) else 1,
+        "network's weight": getattr(whole.decoder, "weight", 0),
     }
 
 

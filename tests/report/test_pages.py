@@ -3,7 +3,7 @@
 import base64
 import io
 import json
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,12 +22,8 @@ from labelfield.annotations.loading import as_dataset
 from labelfield.cli import app
 from labelfield.estimators.region_labeler import RegionLabeler
 from labelfield.images.spacing import Spacing
-from labelfield.learning.unet.network import UNet
 from labelfield.models.mixture.decoder.base import SuperpixelDecoder
-from labelfield.models.mixture.decoder.network import PixelNetwork
 from labelfield.models.mixture.estimate import Estimate
-from labelfield.models.network.model import NetworkModel
-from labelfield.models.pixel_model import PixelModel
 from labelfield.report import examples, mixture_weights, pixel_scores
 
 SAVED = Path(__file__).parents[1] / "estimators/saved"
@@ -223,29 +219,6 @@ def test_explain_leads_with_the_scale_the_weak_classes_and_where_to_label(segmen
         < printed.index(steps[1])
         < printed.index("Context")
     )
-
-
-def test_a_network_alone_is_explained_and_reported_on(pretrained, open_page, tmp_path):
-    segmenter = labelfield.load(SAVED / "2-default-strokes.lf")
-    mixture, names = segmenter.model_, segmenter.classes_
-    sizes, table = (3, sum(mixture.extractor.tokens.widths), len(names)), 1 + np.eye(len(names), dtype=int)
-    unet = UNet.random(*sizes, ((16,), (16,), (16,)), np.random.default_rng(0), 2)
-    shared = {field.name: getattr(mixture, field.name) for field in fields(PixelModel)}
-    segmenter.model_ = NetworkModel(
-        **shared | {"novelty": None, "estimate": Estimate(None, table, ())},
-        tokens=mixture.extractor.tokens,
-        network=PixelNetwork((unet,), 1, np.zeros(3, np.float32), np.ones(3, np.float32)),
-        colours=mixture.extractor.colours,
-    )
-    segmenter.save(model := tmp_path / "model.lf")
-    assert "A U-Net labels each pixel" in run("explain", model, "-o", tmp_path / "e.html")
-    page = open_page(tmp_path / "e.html", names)
-    assert len(cells(page, "#classes")) == len(names) and "CRF" not in page.inner_text("body")
-
-    image = np.array(Image.open(SAVED / "image.png"))
-    dataset = as_dataset(image, segmenter.predict(image), classes=names, kind="masks")
-    pixel_scores.write(tmp_path / "r.html", "title", segmenter, dataset)
-    assert not open_page(tmp_path / "r.html", ["100.0% right"]).locator("#gain").count()
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*.lf")), ids=lambda path: path.stem)

@@ -17,12 +17,10 @@ def explain(
     """Show what a model learned, and where to label next."""
     from labelfield.estimators.modelfile import load
     from labelfield.models.mixture.model import MixtureModel
-    from labelfield.models.quadtree.model import QuadtreeModel
-    from labelfield.report import advice, mixture_weights, quadtree_weights
+    from labelfield.report import mixture_weights, quadtree_weights
 
     estimator = load(model)
-    explainers = {MixtureModel: mixture_weights, QuadtreeModel: quadtree_weights}
-    explainer = explainers.get(type(estimator.model_), advice)
+    explainer = mixture_weights if isinstance(estimator.model_, MixtureModel) else quadtree_weights
     if output is not None:
         explainer.write(output, model.name, estimator.model_)
     if explainer is quadtree_weights:

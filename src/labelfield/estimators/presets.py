@@ -8,9 +8,40 @@ from labelfield.learning.mlp import MlpSettings
 from labelfield.models.mixture.crf.fitting import CrfSettings
 from labelfield.models.mixture.crf.model import Objective
 from labelfield.models.mixture.decoder.base import SuperpixelDecoder
+from labelfield.models.mixture.decoder.network_fitting import NetworkSettings
 from labelfield.models.mixture.features.paper import PaperSettings
+from labelfield.models.mixture.light import LightSettings
 from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.unary.fitting import UnarySettings
+
+LIGHT = LightSettings(
+    pitch=21.5,
+    layers=9,
+    widths=(32, 64, 96),
+    size=8,
+    network=NetworkSettings(
+        base=SuperpixelDecoder(),
+        widths=((32,), (48,), (64, 64), (64,)),
+        block=2,
+        steps=(200, 1200),
+        members=1,
+        weights=(0, 0.5),
+        rate=0.015,
+        decay=0.3,
+    ),
+    most_loss=0.05,
+)
+
+LIGHT_FAST = LightSettings(
+    pitch=30,
+    layers=6,
+    widths=(48, 96),
+    size=16,
+    network=replace(
+        LIGHT.network, widths=((32,), (32,), (48, 48), (48,)), steps=(150, 800), weights=(0, 2 / 3)
+    ),
+    most_loss=0.08,
+)
 
 HE_2006 = MixtureSettings(
     extractor=PaperSettings(),

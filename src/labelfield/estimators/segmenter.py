@@ -11,7 +11,7 @@ import numpy as np
 from labelfield.annotations.dataset import Dataset
 from labelfield.errors import InputError, option
 from labelfield.estimators.base import Estimator
-from labelfield.estimators.presets import INFERENCE, OBJECTIVES, PRESETS
+from labelfield.estimators.presets import INFERENCE, LIGHT, LIGHT_FAST, OBJECTIVES, PRESETS
 from labelfield.estimators.summary import summarise
 from labelfield.features.augmentation import ALL_CHANGES
 from labelfield.images.spacing import SpacingLike
@@ -22,9 +22,6 @@ from labelfield.models.mixture.model import MixtureModel
 from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.training import fit_mixture
 from labelfield.models.mixture.volume.training import fit_volumes
-from labelfield.models.network.model import NetworkModel
-from labelfield.models.network.settings import FAST, USUAL
-from labelfield.models.network.training import fit_network_or_mixture
 from labelfield.models.objects.training import fit_objects
 from labelfield.pipeline.each_image import for_each_stack
 from labelfield.pipeline.evaluation import Evaluation, evaluate_pixels
@@ -35,7 +32,7 @@ from labelfield.runtime.tasks import workers
 
 @dataclass(eq=False)
 class Segmenter(Estimator):
-    """Gives every pixel a class, with a mixture of CRFs or, where that is as good, a small U-Net alone.
+    """A mixture of CRFs that gives every pixel a class.
 
     Images are arrays (height x width, or height x width x bands) or paths. Masks hold class indices,
     with 255 for unlabelled.
@@ -168,18 +165,14 @@ class Segmenter(Estimator):
         """A few lines on what was learned, and how well it labels pixels that it was not trained on."""
         return summarise(self.model_, self.validate)
 
-    def _fitted(
-        self, dataset: Dataset, settings: MixtureSettings, rng: np.random.Generator
-    ) -> MixtureModel | NetworkModel:
-        first, grid = dataset.samples[0], settings.extractor
+    def _fitted(self, dataset: Dataset, settings: MixtureSettings, rng: np.random.Generator) -> MixtureModel:
+        first = dataset.samples[0]
         if dataset.kind == "objects" and self.decoder and self.preset is None:
             return fit_objects(dataset, settings, rng, quick=self.fast or not self.validate)
         if len(first.image.grid) == 3:
             return fit_volumes(dataset, settings, rng)
-        has_tokens = isinstance(grid, GridSettings) and grid.features != "filters"
-        sets_stages = not (self.crf and self.decoder) or self.contexts or self.objective
-        if has_tokens and self.validate and not (sets_stages or first.external_scores):
-            return fit_network_or_mixture(dataset, settings, rng, FAST if self.fast else USUAL)
+        if self.preset is None and self.decoder and self.validate and not first.external_scores:
+            return (LIGHT_FAST if self.fast else LIGHT).fit(dataset, settings, rng)
         return fit_mixture(dataset, settings, rng)
 
     def _settings(self, has_scores: bool) -> MixtureSettings:

@@ -39,14 +39,12 @@ class Labelling:
         return cls(labels, np.full((*shape, class_count), 1 / class_count, np.float32))
 
     @classmethod
-    def of_scores(
-        cls, scores: np.ndarray, probabilities: bool = False, novelty: float | None = None
-    ) -> Labelling:
+    def of_scores(cls, scores: np.ndarray, probabilities: bool = False) -> Labelling:
         """From float32 log probabilities (H, W, L), which need not be normalised."""
         labels = _likeliest(np.ascontiguousarray(scores).reshape(-1, scores.shape[2])).reshape(
             scores.shape[:2]
         )
-        return cls(labels, softmax(scores) if probabilities else None, novelty=novelty)
+        return cls(labels, softmax(scores) if probabilities else None)
 
     def without(self, missing: np.ndarray | None) -> Labelling:
         """Blank, in place, the pixels (H, W) that hold no measurement."""

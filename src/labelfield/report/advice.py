@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +11,7 @@ from labelfield.models.mixture.estimate import Estimate
 from labelfield.models.mixture.features.grid import GridExtractor
 from labelfield.models.mixture.model import MixtureModel
 from labelfield.models.mixture.strokes import recognition
-from labelfield.models.network.model import NetworkModel
 from labelfield.outputs.objects import background_of
-from labelfield.report.page import write_page
 from labelfield.report.parts import Key, keys_of
 
 _GOOD_IOU, _GOOD_AREA_FACTOR = 0.7, 1.1
@@ -56,7 +53,7 @@ class Advice(NamedTuple):
     """Sentences, the most useful first."""
 
     @classmethod
-    def on(cls, model: MixtureModel | NetworkModel) -> Advice:
+    def on(cls, model: MixtureModel) -> Advice:
         keys, classes = keys_of(model.classes), []
         if found := model.reliability:
             classes = list(
@@ -65,7 +62,7 @@ class Advice(NamedTuple):
             classes.sort(key=lambda one: np.nan_to_num(one.iou, nan=-1))
         if model.estimate is not None:
             no_estimate, steps = "", list(_from_estimate(model.estimate, keys, classes))
-        elif isinstance(model, MixtureModel) and model.strokes is not None:
+        elif model.strokes is not None:
             no_estimate, *steps = *recognition.advice(model.strokes.recognised, model.classes.names), _CORRECT
         else:
             no_estimate, steps = _NO_ESTIMATE, [_CORRECT]
@@ -74,7 +71,7 @@ class Advice(NamedTuple):
         return cls(list(_scale(model)), held_out, classes, no_estimate, [*steps, ranking])
 
 
-def lines(model: MixtureModel | NetworkModel) -> Iterator[str]:
+def lines(model: MixtureModel) -> Iterator[str]:
     """For the terminal."""
     advice, width = Advice.on(model), max(map(len, model.classes.names))
     yield "Working scale"
@@ -90,11 +87,7 @@ def lines(model: MixtureModel | NetworkModel) -> Iterator[str]:
     yield from (f"  {sentence}" for sentence in advice.next_steps)
 
 
-def write(path: Path, title: str, model: MixtureModel | NetworkModel) -> None:
-    write_page(path, "advice.html", title=title, model=model, advice=Advice.on(model))
-
-
-def _scale(model: MixtureModel | NetworkModel) -> Iterator[str]:
+def _scale(model: MixtureModel) -> Iterator[str]:
     spacing = model.spacing
 
     def length(pixels: float) -> str:
@@ -108,12 +101,10 @@ def _scale(model: MixtureModel | NetworkModel) -> Iterator[str]:
             "It knows no pixel size, so new images need the magnification of the training images. "
             "To label other magnifications, train with `--pixel-size`."
         )
-    if isinstance(model, NetworkModel):
-        yield f"A U-Net labels each pixel, and the backbone's tokens lie {length(model.tokens.pitch)} apart."
-    elif isinstance(grid := model.extractor, GridExtractor):
+    if isinstance(grid := model.extractor, GridExtractor):
         tokens = f", and the backbone's tokens lie {length(grid.tokens.pitch)} apart" if grid.tokens else ""
         yield f"Its superpixels are {length(grid.size)} wide{tokens}."
-    if isinstance(model, MixtureModel) and (depth := model.depth):
+    if depth := model.depth:
         links = f", and links those up to {length(depth.reach)} apart" if depth.strength else ""
         yield f"It cuts a volume into slices along {'zyx'[depth.axis]}{links}."
     sizes = zip(model.classes.names, model.min_object_sizes or (), strict=False)

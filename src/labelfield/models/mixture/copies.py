@@ -15,14 +15,14 @@ from labelfield.learning.sampling import take
 from labelfield.models.mixture.training_set import Copy, TrainingSet
 from labelfield.models.mixture.unary.samples import TrainingSamples, draft_miou
 
-_ALL_SUPERPIXELS, _ROWS = 160_000, 25_000
+_MOST_COPIES, _ALL_SUPERPIXELS, _ROWS = 160, 160_000, 25_000
 _MOST_PER_ORIGINAL, _MOST_FIELDS, _NEARLY_ALL = 4, 12, 0.9
 _HARM = 0.05
 """A change is dropped if it costs this much of the held-out mean IoU. Half as much may be chance."""
 
 
 def with_copies(
-    data: TrainingSet, changes: tuple[Change, ...], rng: np.random.Generator, superpixels: int = 4096
+    data: TrainingSet, changes: tuple[Change, ...], superpixels: int, rng: np.random.Generator
 ) -> TrainingSet:
     """Many copies of about so many `superpixels` each, so that a few images show many variations.
 
@@ -31,10 +31,9 @@ def with_copies(
     """
     if not changes:
         return data
-    areas = sum(math.prod(patch.tile.window.shape) for patch in data.statistics.patches)
-    side = round((superpixels * areas / data.costs.sum()) ** 0.5)
+    side = round((superpixels * data.statistics.areas.sum() / data.costs.sum()) ** 0.5)
     budget = min(_ALL_SUPERPIXELS, _MOST_PER_ORIGINAL * data.costs.sum())
-    count = math.ceil(budget / min(data.costs.mean(), superpixels))
+    count = min(math.ceil(budget / min(data.costs.mean(), superpixels)), _MOST_COPIES)
     counts = data.statistics.counts
     masses = np.cumsum(counts @ data.reader.class_weights)
     numbers = np.searchsorted(masses, (np.arange(count) + rng.random()) * masses[-1] / count)
@@ -52,10 +51,10 @@ def with_copies(
 
 def drop_harmful_changes(
     data: TrainingSet, samples: TrainingSamples, settings: MlpSettings, rng: np.random.Generator
-) -> tuple[TrainingSet, TrainingSamples, float]:
-    """The set and its samples without such changes' copies, and the drafts' mean IoU if any were scored."""
+) -> tuple[TrainingSet, TrainingSamples]:
+    """The set and its samples without the copies that show such changes."""
     if not data.changes:
-        return data, samples, math.nan
+        return data, samples
     # Every draft starts alike, so that only the copies tell them apart.
     seed = int(rng.integers(2**32))
 
@@ -72,7 +71,7 @@ def drop_harmful_changes(
         changes, best = fewer[np.argmax(scores)], max(scores)
     kept = _showing_only(data, changes)
     copies = tuple(job for job, is_kept in zip(data.copies, kept[1:], strict=True) if is_kept)
-    return replace(data, changes=changes, copies=copies), take(samples, kept[samples.copies]), best
+    return replace(data, changes=changes, copies=copies), take(samples, kept[samples.copies])
 
 
 def _showing_only(data: TrainingSet, changes: tuple[Change, ...]) -> np.ndarray:

@@ -1,6 +1,6 @@
 """How well the stages, applied as prediction applies them, label the patches that were held out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,28 +18,14 @@ _WORST_IMAGES = 3
 @stored_as("estimate")
 @dataclass(frozen=True)
 class Estimate:
-    """Confusion matrices (truth, prediction) on training pixels that were held out."""
+    """Confusion matrices (truth, prediction) on training pixels that the classifier had not seen."""
 
-    unary: np.ndarray | None
-    """Of the classifiers alone, in a model that has them."""
+    unary: np.ndarray
+    """Of the classifiers alone."""
     final: np.ndarray
     """Of the whole model."""
     worst_images: tuple[tuple[str, float], ...] = ()
     """The names of the images with the largest fractions of wrong pixels, and those fractions."""
-
-    @classmethod
-    def of(
-        cls, patches: Iterable[tuple[str, np.ndarray]], unary: np.ndarray | None = None
-    ) -> Estimate | None:
-        """From each patch's image name and matrix. None if fewer than two classes were held out."""
-        by_image: dict[str, np.ndarray] = {}
-        for stem, table in patches:
-            by_image[stem] = by_image.get(stem, 0) + table
-        final = np.sum(list(by_image.values()), axis=0)
-        if np.count_nonzero(final.sum(axis=1)) < 2:
-            return None
-        errors = [(stem, 1 - Agreement(table).accuracy) for stem, table in by_image.items() if table.any()]
-        return cls(unary, final, tuple(sorted(errors, key=lambda pair: -pair[1])[:_WORST_IMAGES]))
 
     @property
     def reliability(self) -> Reliability:
@@ -50,10 +36,16 @@ class Estimate:
 def estimate(
     held_out: Sequence[HeldOut], marginals: Sequence[np.ndarray], fitted: FittedDecoder
 ) -> Estimate | None:
+    """None if fewer than two classes could be held out."""
+    if np.count_nonzero(sum((patch.targets * patch.unseen).sum(axis=0) for patch in held_out)) < 2:
+        return None
     tables = map_tasks(lambda at: _confusions(held_out[at], marginals[at], fitted), range(len(held_out)))
-    unaries, finals = np.stack(list(tables), axis=1)
-    stems = (one.patch.sample.stem for one in held_out)
-    return Estimate.of(zip(stems, finals, strict=True), unaries.sum(axis=0))
+    by_image: dict[str, np.ndarray] = {}
+    for one, pair in zip(held_out, tables, strict=True):
+        by_image[one.patch.sample.stem] = by_image.get(one.patch.sample.stem, 0) + pair
+    errors = [(stem, 1 - Agreement(final).accuracy) for stem, (_, final) in by_image.items() if final.any()]
+    unary, final = np.sum(list(by_image.values()), axis=0)
+    return Estimate(unary, final, tuple(sorted(errors, key=lambda pair: -pair[1])[:_WORST_IMAGES]))
 
 
 def _confusions(patch: HeldOut, marginals: np.ndarray, fitted: FittedDecoder) -> np.ndarray:

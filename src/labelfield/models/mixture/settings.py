@@ -26,6 +26,8 @@ class MixtureSettings:
     """A class's pixels weigh its frequency to the power of minus this, so that rare classes survive."""
     changes: tuple[Change, ...] = ("mirror",)
     """What augmented copies of the training images may show. Validation drops any that does harm."""
+    copy_superpixels: int = 4096
+    """About how many each copy has."""
     folds: int = 4
     """With one fold nothing is held out: the CRF keeps its starting weights, and there is no estimate."""
     rgb_bands: tuple[int, ...] | None = None

@@ -55,6 +55,11 @@ class LabelStatistics:
     """The share of those at which another class begins, rather than unlabelled pixels."""
 
     @property
+    def areas(self) -> np.ndarray:
+        """(patches,): the pixels of each, with its margin."""
+        return np.array([np.prod(patch.tile.window.shape) for patch in self.patches])
+
+    @property
     def typical_area(self) -> float:
         """The median number of pixels in a whole labelled image."""
         return float(np.median([np.prod(patch.sample.image.shape[:2]) for patch in self.patches]))

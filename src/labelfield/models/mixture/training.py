@@ -1,5 +1,6 @@
 """Train a mixture of CRFs stage by stage (He et al., section 4.2), in memory that does not grow."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from labelfield.models.mixture.copies import drop_harmful_changes, with_copies
 from labelfield.models.mixture.crf.calibration import fit_inverse_temperature
 from labelfield.models.mixture.crf.model import infer
 from labelfield.models.mixture.decoder.base import Decoder
+from labelfield.models.mixture.decoder.network import NetworkDecoder
 from labelfield.models.mixture.estimate import estimate
 from labelfield.models.mixture.features.grid import GridSettings
 from labelfield.models.mixture.held_out import score_held_out
@@ -25,6 +27,9 @@ from labelfield.models.mixture.training_set import TrainingSet
 from labelfield.models.mixture.unary.fitting import FittedUnary
 from labelfield.models.mixture.unary.samples import draw_samples, weighted_by_area
 from labelfield.runtime.tasks import map_tasks
+
+_MOST_SCORES = 2**25
+"""A network scores every class at every pixel of a tile, so with many classes the tiles are smaller."""
 
 
 class Fitted(NamedTuple):
@@ -69,11 +74,12 @@ def _fit_stages(survey: Survey, settings: MixtureSettings, rng: np.random.Genera
 
     classifier = settings.classifier_for(data)
     if settings.folds > 1:
-        data = with_copies(with_cheapest_tokens(data, classifier, rng), settings.changes, rng)
+        data = with_cheapest_tokens(data, classifier, rng)
+        data = with_copies(data, settings.changes, settings.copy_superpixels, rng)
     samples, overview = draw_samples(data, rng)
     if scribbled:
         samples = weighted_by_area(samples, classifier, settings.balance, rng)
-    data, samples, _ = drop_harmful_changes(data, samples, classifier, rng)
+    data, samples = drop_harmful_changes(data, samples, classifier, rng)
     unaries = replace(settings.unary, classifier=classifier).fit(samples, overview, settings.folds, rng)
     del samples
     unary, held_out = unaries.merged(), score_held_out(data, unaries, rng)
@@ -91,6 +97,8 @@ def _fit_stages(survey: Survey, settings: MixtureSettings, rng: np.random.Genera
 
     # The gate must see as much of a scene as it was trained on.
     tile_side = extractor.tile_side if unary.gate is None else min(extractor.tile_side, 3 * longest // 2)
+    if isinstance(decoders.decoder, NetworkDecoder):
+        tile_side = min(tile_side, math.isqrt(_MOST_SCORES // len(dataset.classes)))
     model = MixtureModel(
         classes=dataset.classes,
         scaling=scaling,

@@ -109,8 +109,7 @@ def _read_images(
     data: TrainingSet, zoom: float, rng: np.random.Generator
 ) -> tuple[Sequence[ObjectImage], Sequence[np.ndarray], Sequence[ObjectImage]]:
     """A bounded number of patches at this zoom, each one's map of folds, and crowded parts of some."""
-    costs = np.array([math.prod(patch.tile.window.shape) * zoom**2 for patch in data.statistics.patches])
-    numbers = cover_classes(data.statistics.counts, costs, _MOST_PIXELS, rng)
+    numbers = cover_classes(data.statistics.counts, data.statistics.areas * zoom**2, _MOST_PIXELS, rng)
     read, jobs = partial(_read_image, data.reader, zoom), data.jobs(0, numbers, rng)
     images, folds = zip(*map_tasks(read, jobs, "Reading objects", portable=True), strict=True)
     occupied = [number for number, image in zip(numbers, images, strict=True) if len(image.centres)]

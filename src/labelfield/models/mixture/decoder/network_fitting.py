@@ -27,10 +27,11 @@ from labelfield.models.mixture.training_set import PatchJob, PatchReader, Traini
 from labelfield.runtime.progress import track
 from labelfield.runtime.tasks import map_tasks
 
-_MOST_SUPERPIXELS = 400_000
-"""The networks learn from patches that have this many in all, which bounds the memory."""
-_WEIGHTS = (0.0, 0.25, 0.5, 0.75)
+_MOST_PIXELS = 10_000_000
+"""The networks learn from patches that have this many at their scale, which bounds the memory."""
 _HANDICAP, _HANDICAP_OF_ONE = 0.03, 0.35
+"""A network is scored when it has briefly seen half of the patches. It then lacks about the first of these in
+mean IoU, plus the second over the number of patches."""
 _STEPS_AT_ONCE = 25
 _CELL = 8
 """The network reads the tokens at places this many of its pixels apart."""
@@ -46,6 +47,12 @@ class NetworkSettings:
     """As in `UNet`."""
     steps: tuple[int, int] = (200, 360)
     """Of each network: on its half, and then on everything."""
+    members: int = 2
+    """How many of the two go on to learn from everything."""
+    weights: tuple[float, ...] = (0, 0.25, 0.5, 0.75)
+    """The shares that validation may give them."""
+    zoom: float | None = None
+    """None follows the tokens' pitch."""
     batch: int = 4
     rate: float = 0.012
     decay: float = 0
@@ -55,14 +62,6 @@ class NetworkSettings:
 
     def suits(self, statistics: LabelStatistics) -> bool:
         return not statistics.is_scribbled and statistics.counts.sum() >= self.fewest_pixels
-
-    def untrained(self, data: TrainingSet, zoom: float, rng: np.random.Generator) -> PixelNetwork:
-        """With a member for each half of the folds."""
-        reader = data.reader
-        sizes = len(reader.tone.mean), reader.extractor.prescaled, len(reader.class_weights)
-        level = int(math.log2(_CELL // self.block))
-        members = (UNet.random(*sizes, self.widths, rng, level, self.block) for _ in range(2))
-        return PixelNetwork(tuple(members), zoom, *reader.tone)
 
     def fit(
         self,
@@ -74,24 +73,32 @@ class NetworkSettings:
         base = self.base.fit(data, held_out, marginals, rng)
         if not self.suits(data.statistics):
             return base
-        extractor, count = data.reader.extractor, data.statistics.counts.shape[1]
-        assert isinstance(extractor, GridExtractor)
-        network = self.untrained(data, zoom_for(extractor.tokens.pitch) if extractor.tokens else 1, rng)
-        _, images, halves = read_images(data, network.zoom, rng)
-        cropper = Cropper(network, data.changes)
-
-        self.train(cropper, split_in_halves(images, halves, count), self.steps[0], rng)
+        network, count = self._untrained(data, rng), data.statistics.counts.shape[1]
+        images, folds = read_images(data, network.zoom, rng)
+        self.train(Cropper(network, data.changes), split_in_halves(images, folds, count), self.steps[0], rng)
         by_half = [
             NetworkDecoder(decoder, replace(network, members=(deepcopy(member),)), 0)
             for decoder, member in zip(base.by_fold or [base.decoder] * 2, network.members, strict=True)
         ]
-        tables = sum(map_tasks(partial(_confusions, by_half), list(zip(held_out, marginals, strict=True))))
+        task = partial(_confusions, by_half, self.weights)
+        tables = sum(map_tasks(task, list(zip(held_out, marginals, strict=True))))
         scores = [Agreement(table).miou for table in np.asarray(tables)]
-        if not (weight := _WEIGHTS[np.argmax(np.add(scores, handicap(data) * np.array(_WEIGHTS)))]):
+        handicap = _HANDICAP + _HANDICAP_OF_ONE / len(data.costs)
+        if not (weight := self.weights[np.argmax(np.add(scores, handicap * np.array(self.weights)))]):
             return base
-        self.train(cropper, [images] * 2, self.steps[1], rng)
+        network = replace(network, members=network.members[: self.members])
+        self.train(Cropper(network, data.changes), [images] * self.members, self.steps[1], rng)
         by_fold = tuple(replace(decoder, weight=weight) for decoder in by_half)
         return FittedDecoder(NetworkDecoder(base.decoder, network, weight), by_fold)
+
+    def _untrained(self, data: TrainingSet, rng: np.random.Generator) -> PixelNetwork:
+        """With a member for each half of the folds."""
+        reader, extractor = data.reader, data.reader.extractor
+        assert isinstance(extractor, GridExtractor) and extractor.tokens
+        sizes = len(reader.tone.mean), extractor.tokens.width, len(reader.class_weights)
+        level = int(math.log2(_CELL // self.block))
+        members = tuple(UNet.random(*sizes, self.widths, rng, level, self.block) for _ in range(2))
+        return PixelNetwork(members, self.zoom or zoom_for(extractor.tokens.pitch), *reader.tone)
 
     def train(
         self,
@@ -118,13 +125,13 @@ class NetworkSettings:
 
 def read_images(
     data: TrainingSet, zoom: float, rng: np.random.Generator
-) -> tuple[list[PatchJob], Sequence[TrainingImage], Sequence[np.ndarray]]:
-    """A bounded number of patches and the augmented copies: their jobs, images at this zoom, and folds."""
-    numbers = cover_classes(data.statistics.counts, data.costs, _MOST_SUPERPIXELS, rng)
+) -> tuple[Sequence[TrainingImage], Sequence[np.ndarray]]:
+    """A bounded number of patches, and the augmented copies, at this zoom; then each one's map of folds."""
+    numbers = cover_classes(data.statistics.counts, data.statistics.areas * zoom**2, _MOST_PIXELS, rng)
     jobs = [*data.jobs(0, numbers, rng), *data.copies]
     found = map_tasks(partial(read_image, data.reader, zoom), jobs, "Reading for the decoder", portable=True)
     images, folds = zip(*found, strict=True)
-    return jobs, images, folds
+    return images, folds
 
 
 def read_image(reader: PatchReader, zoom: float, job: PatchJob) -> tuple[TrainingImage, np.ndarray]:
@@ -143,11 +150,6 @@ def zoom_for(pitch: float) -> float:
     return 1 if 0.6 < zoom < 1.3 else zoom
 
 
-def handicap(data: TrainingSet) -> float:
-    """About the mean IoU that a network lacks when it is scored, having briefly seen half of the patches."""
-    return _HANDICAP + _HANDICAP_OF_ONE / len(data.costs)
-
-
 def split_in_halves(
     images: Sequence[TrainingImage], folds: Sequence[np.ndarray], count: int
 ) -> list[list[TrainingImage]]:
@@ -164,16 +166,18 @@ def split_in_halves(
     ]
 
 
-def _confusions(by_half: Sequence[NetworkDecoder], item: tuple[HeldOut, np.ndarray]) -> np.ndarray:
+def _confusions(
+    by_half: Sequence[NetworkDecoder], weights: Sequence[float], item: tuple[HeldOut, np.ndarray]
+) -> np.ndarray:
     """(weights, L, L): how each weight labels a patch's sampled pixels."""
     patch, marginals = item
     given, pixels = read_patch(patch, marginals, with_tokens=True)[0], patch.pixels
     halves, count = patch.folds[pixels.nodes] % 2, marginals.shape[1]
-    tables = np.zeros((len(_WEIGHTS), count, count))
+    tables = np.zeros((len(weights), count, count))
     for half in np.unique(halves):
         own = halves == half
         opinions = [scores[pixels.rows[own], pixels.columns[own]] for scores in by_half[half].opinions(given)]
-        for table, weight in zip(tables, _WEIGHTS, strict=True):
+        for table, weight in zip(tables, weights, strict=True):
             labels = replace(by_half[half], weight=weight).mixed(*opinions).argmax(axis=1)
             table += confusion(pixels.labels[own], labels, count, pixels.weights[own])
     return tables

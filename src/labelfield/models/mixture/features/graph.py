@@ -36,12 +36,7 @@ class Superpixels(NamedTuple):
 
     def at_centres(self, values: np.ndarray) -> np.ndarray:
         """(N,): the `values` (H, W) under their centres."""
-        return at_places(values, self.centres)
-
-
-def at_places(values: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """(n,): the `values` (H, W) at `places` (n, 2), which are fractions of the sides."""
-    return values[*(places * values.shape).astype(np.intp).T]
+        return values[*(self.centres * self.numbers.shape).astype(np.intp).T]
 
 
 class SuperpixelGraph(NamedTuple):

@@ -23,7 +23,6 @@ from labelfield.images.tiles import Window
 from labelfield.inference.softmax import tempered
 from labelfield.models.mixture.crf.model import Field, infer
 from labelfield.models.mixture.decoder.base import Decoder, DecoderInput
-from labelfield.models.mixture.features.appearance import Appearance
 from labelfield.models.mixture.features.graph import SuperpixelGraph
 from labelfield.models.mixture.strokes.paint import log_prior_of_mask
 from labelfield.models.mixture.volume.interpolation import lattice, widened
@@ -144,7 +143,7 @@ class Slices:
             field,
             log_prior,
             Belief(told, embeddings),
-            model.novelty.apply(Appearance.of_graph(graph, missing)) if model.novelty else None,
+            model.novelty.apply(graph, missing) if model.novelty else None,
         )
 
     def message(self, key: KeySlice, others: Sequence[Belief]) -> np.ndarray:

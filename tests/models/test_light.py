@@ -1,4 +1,4 @@
-"""The U-Net that labels alone, and the validation that chooses between it and the mixture."""
+"""The light mixture, and the validation that chooses between it and the full one."""
 
 from dataclasses import replace
 
@@ -10,36 +10,40 @@ import labelfield
 from labelfield import Segmenter
 from labelfield.annotations.loading import as_dataset
 from labelfield.estimators import segmenter
+from labelfield.estimators.presets import LIGHT_FAST
 from labelfield.features.backbone import Backbone
 from labelfield.features.tokens import Tokens
 from labelfield.learning.metrics import Agreement, confusion
-from labelfield.models.mixture.decoder.network_fitting import NetworkSettings
-from labelfield.models.mixture.model import MixtureModel
+from labelfield.models.mixture.decoder.network import NetworkDecoder
+from labelfield.models.mixture.light import draft_loss
 from labelfield.models.mixture.settings import MixtureSettings
 from labelfield.models.mixture.survey import Survey
-from labelfield.models.network.choice import draft_loss
-from labelfield.models.network.model import NetworkModel
-from labelfield.models.network.settings import FAST
 from labelfield.runtime.tasks import workers
 
 SHAPE = (96, 128)
 IMAGE, TRUTH = scene(50, shape=(125, 163), noise=20)
-SMALL = NetworkSettings(
-    widths=((32,), (16,), (16,)), block=2, steps=(100, 60), batch=2, rate=0.04, fewest_pixels=0
+SMALL = replace(
+    LIGHT_FAST.network,
+    widths=((32,), (16,), (16,)),
+    block=2,
+    steps=(100, 60),
+    batch=2,
+    rate=0.04,
+    fewest_pixels=0,
 )
 
 
 def trained(folder, network=SMALL, **options):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(segmenter, "FAST", replace(FAST, network=network, pitch=18))
+        patch.setattr(segmenter, "LIGHT_FAST", replace(LIGHT_FAST, network=network, pitch=18, size=8))
         estimator = Segmenter(features=own_backbone(folder / "own.onnx"), fast=True, **options)
         return estimator.fit(*scenes(range(4), shape=SHAPE, noise=20), classes=NAMES)
 
 
 @pytest.fixture(scope="module")
-def alone(tmp_path_factory):
+def light(tmp_path_factory):
     estimator = trained(tmp_path_factory.mktemp("backbone"))
-    assert isinstance(estimator.model_, NetworkModel)
+    assert isinstance(estimator.model_.decoder, NetworkDecoder)
     return estimator
 
 
@@ -47,63 +51,57 @@ def miou(labels, truth):
     return Agreement(confusion(truth, labels, len(NAMES))).miou
 
 
-def test_it_labels_a_new_image_and_survives_saving(alone, tmp_path):
-    found = alone.label(IMAGE)
+def test_it_labels_a_new_image_and_survives_saving(light, tmp_path):
+    found = light.label(IMAGE)
     assert miou(found.labels, TRUTH) > 0.9
     np.testing.assert_array_equal(found.probabilities.argmax(axis=2), found.labels)
-    alone.save(tmp_path / "model.lf")
+    light.save(tmp_path / "model.lf")
     loaded = labelfield.load(tmp_path / "model.lf")
     np.testing.assert_array_equal(loaded.predict_proba(IMAGE), found.probabilities)
-    assert loaded.summary() == alone.summary()
+    assert loaded.summary() == light.summary()
 
 
-def test_the_estimate_counts_each_training_pixel_once(alone):
-    masks = list(scenes(range(4), shape=SHAPE))[1]
-    np.testing.assert_array_equal(alone.model_.estimate.final.sum(axis=1), np.bincount(np.ravel(masks)))
-
-
-def test_labels_depend_on_neither_the_batch_nor_the_threads(alone):
+def test_labels_depend_on_neither_the_batch_nor_the_threads(light):
     with workers(1):
-        expected = alone.predict_proba(IMAGE)
+        expected = light.predict_proba(IMAGE)
     with workers(2):
-        np.testing.assert_array_equal(alone.predict_proba([255 - IMAGE, IMAGE])[1], expected)
+        np.testing.assert_array_equal(light.predict_proba([255 - IMAGE, IMAGE])[1], expected)
 
 
-def test_tiles_leave_no_seams(alone):
+def test_tiles_leave_no_seams(light):
     tiled = Segmenter()
-    tiled.model_ = replace(alone.model_, tile_side=64, tile_margin=16)
-    assert np.mean(tiled.predict(IMAGE) != alone.predict(IMAGE)) < 0.005
+    tiled.model_ = replace(light.model_, tile_side=64, tile_margin=16)
+    assert np.mean(tiled.predict(IMAGE) != light.predict(IMAGE)) < 0.005
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 200), (17, 5)])
-def test_any_size_is_labelled(alone, shape):
-    assert alone.predict(np.resize(IMAGE, (*shape, 3))).shape == shape
+def test_any_size_is_labelled(light, shape):
+    assert light.predict(np.resize(IMAGE, (*shape, 3))).shape == shape
 
 
-def test_pixels_with_no_measurement_stay_unlabelled_and_spoil_no_others(alone):
+def test_pixels_with_no_measurement_stay_unlabelled_and_spoil_no_others(light):
     holed = IMAGE.astype(np.float32)
     holed[:, :40] = np.nan
-    labels = alone.predict(holed)
+    labels = light.predict(holed)
     assert (labels[:, :40] == 255).all() and miou(labels[:, 40:], TRUTH[:, 40:]) > 0.9
-    assert (alone.predict(np.full_like(holed, np.nan)) == 255).all()
+    assert (light.predict(np.full_like(holed, np.nan)) == 255).all()
 
 
-def test_only_an_unlike_image_is_unfamiliar(alone):
-    assert alone.label(IMAGE).novelty < 1 < alone.label(scene(50, noise=120)[0]).novelty
+def test_only_an_unlike_image_is_unfamiliar(light):
+    assert light.label(IMAGE).novelty < 1 < light.label(scene(50, noise=120)[0]).novelty
 
 
 @pytest.mark.parametrize(
     "options",
     [
-        {"network": replace(SMALL, steps=(1, 1), rate=0)},
+        {"network": replace(SMALL, steps=(1, 1), weights=(0,))},
         {"network": replace(SMALL, fewest_pixels=10**5)},
-        {"crf": False},
     ],
-    ids=["a poor network", "few labels", "a choice of stages"],
+    ids=["a network that is not trusted", "few labels"],
 )
-def test_the_mixture_is_trained_instead(tmp_path, options):
+def test_the_full_mixture_is_trained_instead(tmp_path, options):
     estimator = trained(tmp_path, **options)
-    assert isinstance(estimator.model_, MixtureModel)
+    assert estimator.model_.extractor.size < 8
     assert miou(estimator.predict(IMAGE), TRUTH) > 0.7
 
 
@@ -117,4 +115,6 @@ def test_cheap_tokens_do_not_suffice_for_classes_that_only_the_full_ones_see(tmp
     across = f"AveragePool <{window}, count_include_pad = 1>"
     full = Tokens(Backbone.open(own_backbone(tmp_path / "full.onnx", across)), 8)
     cheap = Tokens(Backbone.open(own_backbone(tmp_path / "cheap.onnx")), 16)
-    assert (draft_loss(survey, 4, full, cheap, MixtureSettings(), seed=0) < FAST.most_loss) == are_visible
+    assert (
+        draft_loss(survey, 4, full, cheap, MixtureSettings(), seed=0) < LIGHT_FAST.most_loss
+    ) == are_visible
