@@ -10,7 +10,7 @@ import labelfield
 from labelfield import Segmenter
 from labelfield.annotations.loading import as_dataset
 from labelfield.estimators import segmenter
-from labelfield.estimators.presets import LIGHT_FAST
+from labelfield.estimators.presets import LIGHT
 from labelfield.features.backbone import Backbone
 from labelfield.features.tokens import Tokens
 from labelfield.learning.metrics import Agreement, confusion
@@ -23,9 +23,8 @@ from labelfield.runtime.tasks import workers
 SHAPE = (96, 128)
 IMAGE, TRUTH = scene(50, shape=(125, 163), noise=20)
 SMALL = replace(
-    LIGHT_FAST.network,
+    LIGHT.network,
     widths=((32,), (16,), (16,)),
-    block=2,
     steps=(100, 60),
     batch=2,
     rate=0.04,
@@ -35,8 +34,8 @@ SMALL = replace(
 
 def trained(folder, network=SMALL, **options):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(segmenter, "LIGHT_FAST", replace(LIGHT_FAST, network=network, pitch=18, size=8))
-        estimator = Segmenter(features=own_backbone(folder / "own.onnx"), fast=True, **options)
+        patch.setattr(segmenter, "LIGHT", replace(LIGHT, network=network, pitch=18, size=8))
+        estimator = Segmenter(features=own_backbone(folder / "own.onnx"), **options)
         return estimator.fit(*scenes(range(4), shape=SHAPE, noise=20), classes=NAMES)
 
 
@@ -96,8 +95,9 @@ def test_only_an_unlike_image_is_unfamiliar(light):
     [
         {"network": replace(SMALL, steps=(1, 1), weights=(0,))},
         {"network": replace(SMALL, fewest_pixels=10**5)},
+        {"thorough": True},
     ],
-    ids=["a network that is not trusted", "few labels"],
+    ids=["a network that is not trusted", "few labels", "thorough"],
 )
 def test_the_full_mixture_is_trained_instead(tmp_path, options):
     estimator = trained(tmp_path, **options)
@@ -115,6 +115,4 @@ def test_cheap_tokens_do_not_suffice_for_classes_that_only_the_full_ones_see(tmp
     across = f"AveragePool <{window}, count_include_pad = 1>"
     full = Tokens(Backbone.open(own_backbone(tmp_path / "full.onnx", across)), 8)
     cheap = Tokens(Backbone.open(own_backbone(tmp_path / "cheap.onnx")), 16)
-    assert (
-        draft_loss(survey, 4, full, cheap, MixtureSettings(), seed=0) < LIGHT_FAST.most_loss
-    ) == are_visible
+    assert (draft_loss(survey, 4, full, cheap, MixtureSettings(), seed=0) < LIGHT.most_loss) == are_visible

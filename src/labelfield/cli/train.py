@@ -38,6 +38,9 @@ def train(
         str | None, typer.Option(metavar="R,G,B", help="The bands, from 0, that the backbone sees.")
     ] = None,
     fast: Annotated[bool, typer.Option("--fast", help="Masks: trade some accuracy for speed.")] = False,
+    thorough: Annotated[
+        bool, typer.Option("--thorough", help="Masks: trade speed for some accuracy.")
+    ] = False,
     contexts: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Masks: the number of contexts. [default: by validation]"),
@@ -78,6 +81,7 @@ def train(
         "decoder": False if no_decoder else None,
         "rgb_bands": rgb_bands and _band_numbers(rgb_bands),
         "fast": fast or None,
+        "thorough": thorough or None,
         "contexts": contexts,
         "objective": objective,
         "depth": int(depth) if depth and depth.isdecimal() else depth,

@@ -26,10 +26,11 @@ LIGHT = LightSettings(
         steps=(200, 1200),
         members=1,
         weights=(0, 0.5),
+        handicap=(0.12, 0.35),
         rate=0.015,
         decay=0.3,
     ),
-    most_loss=0.05,
+    most_loss=0.055,
 )
 
 LIGHT_FAST = LightSettings(
@@ -40,7 +41,7 @@ LIGHT_FAST = LightSettings(
     network=replace(
         LIGHT.network, widths=((32,), (32,), (48, 48), (48,)), steps=(150, 800), weights=(0, 2 / 3)
     ),
-    most_loss=0.08,
+    most_loss=0.085,
 )
 
 HE_2006 = MixtureSettings(

@@ -57,6 +57,8 @@ class Segmenter(Estimator):
     seed: int = 0
     decoder: bool = True
     """False leaves out the decoder: each pixel takes the label of its superpixel."""
+    thorough: bool = False
+    """Never train the light mixture, whose prediction is several times as fast but a little less accurate."""
 
     def fit(
         self,
@@ -171,7 +173,8 @@ class Segmenter(Estimator):
             return fit_objects(dataset, settings, rng, quick=self.fast or not self.validate)
         if len(first.image.grid) == 3:
             return fit_volumes(dataset, settings, rng)
-        if self.preset is None and self.decoder and self.validate and not first.external_scores:
+        needs_full = self.thorough or self.preset or first.external_scores
+        if self.decoder and self.validate and not needs_full:
             return (LIGHT_FAST if self.fast else LIGHT).fit(dataset, settings, rng)
         return fit_mixture(dataset, settings, rng)
 
@@ -183,6 +186,8 @@ class Segmenter(Estimator):
             raise InputError(f"contexts: expected 1 or more, got {self.contexts}")
         if self.seed < 0:
             raise InputError(f"seed: expected 0 or more, got {self.seed}")
+        if self.fast and self.thorough:
+            raise InputError(f"choose either {option('fast')} or {option('thorough')}")
         settings = PRESETS[self.preset]
         if self.objective is not None and settings.crf is not None:
             if self.objective not in OBJECTIVES:

@@ -28,7 +28,7 @@ _WINDOW, _MOST_UNCUT = 16, 400
 """Attention runs in windows of this many tokens a side. In smaller ones, the margins cost what is saved."""
 _COPY_TOKENS = 11
 """The side of a copy. Crops leave their tokens unchanged, so the network gains from many small copies."""
-_TRIAL_SIDE, _TRIAL_TOKENS = 32, 10_000
+_TRIAL_SIDE, _TRIAL_TOKENS = 32, 15_000
 """The trial is on tiles with this many of the full tokens along a side, and with about this many in all."""
 _TRIAL_SIZE = 1.5
 """Its superpixels are this many times as wide as the full mixture's."""

@@ -29,9 +29,6 @@ from labelfield.runtime.tasks import map_tasks
 
 _MOST_PIXELS = 10_000_000
 """The networks learn from patches that have this many at their scale, which bounds the memory."""
-_HANDICAP, _HANDICAP_OF_ONE = 0.03, 0.35
-"""A network is scored when it has briefly seen half of the patches. It then lacks about the first of these in
-mean IoU, plus the second over the number of patches."""
 _STEPS_AT_ONCE = 25
 _CELL = 8
 """The network reads the tokens at places this many of its pixels apart."""
@@ -51,6 +48,9 @@ class NetworkSettings:
     """How many of the two go on to learn from everything."""
     weights: tuple[float, ...] = (0, 0.25, 0.5, 0.75)
     """The shares that validation may give them."""
+    handicap: tuple[float, float] = (0.03, 0.35)
+    """A network is scored when it has briefly seen half of the patches. It then lacks about the first of
+    these in mean IoU, plus the second over the number of patches."""
     zoom: float | None = None
     """None follows the tokens' pitch."""
     batch: int = 4
@@ -83,7 +83,7 @@ class NetworkSettings:
         task = partial(_confusions, by_half, self.weights)
         tables = sum(map_tasks(task, list(zip(held_out, marginals, strict=True))))
         scores = [Agreement(table).miou for table in np.asarray(tables)]
-        handicap = _HANDICAP + _HANDICAP_OF_ONE / len(data.costs)
+        handicap = self.handicap[0] + self.handicap[1] / len(data.costs)
         if not (weight := self.weights[np.argmax(np.add(scores, handicap * np.array(self.weights)))]):
             return base
         network = replace(network, members=network.members[: self.members])
