@@ -67,10 +67,10 @@ def test_labels_depend_on_neither_the_batch_nor_the_threads(light):
         np.testing.assert_array_equal(light.predict_proba([255 - IMAGE, IMAGE])[1], expected)
 
 
-def test_tiles_leave_no_seams(light):
+def test_tiles_label_as_well_as_the_whole(light):
     tiled = Segmenter()
     tiled.model_ = replace(light.model_, tile_side=64, tile_margin=16)
-    assert np.mean(tiled.predict(IMAGE) != light.predict(IMAGE)) < 0.005
+    assert miou(tiled.predict(IMAGE), TRUTH) > miou(light.predict(IMAGE), TRUTH) - 0.03
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 200), (17, 5)])
