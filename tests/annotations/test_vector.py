@@ -8,6 +8,7 @@ import tifffile
 from labelled_files import extent, named, photo, refusal, stripes, write
 
 from labelfield import load_dataset
+from labelfield.annotations.formats.vector_layers import read_layers
 
 pyogrio, rasterio, shapely = map(pytest.importorskip, ("pyogrio", "rasterio", "shapely"))
 features, warp = pytest.importorskip("rasterio.features"), pytest.importorskip("rasterio.warp")
@@ -55,6 +56,13 @@ def test_layers_are_reprojected(tmp_path, suffix, crs):
     truth = features.rasterize([(LAKE, 1), (WOOD, 2)], (24, 32), transform=TRANSFORM)
     assert [sample.stem for sample in dataset.samples] == ["scene"]
     np.testing.assert_array_equal(named(dataset), np.array(["", "lac", "forêt"])[truth])
+
+
+def test_an_empty_cell_leaves_a_column_of_truth_values_as_it_is(tmp_path):
+    rows = [(LAKE, {"wet": True}), (WOOD, {"wet": False}), (WOOD, {"wet": False})]
+    write_layer(tmp_path / "drawn.gpkg", rows, field_mask=[np.array([False, False, True])])
+    [layer] = read_layers(tmp_path / "drawn.gpkg")
+    assert [repr(feature.properties.get("wet")) for feature in layer.features] == ["True", "False", "None"]
 
 
 def test_geojson_with_no_crs_is_longitude_and_latitude(tmp_path):

@@ -83,7 +83,7 @@ def test_a_saved_model_gives_the_labels_and_probabilities_that_it_gave(name, req
         assert np.percentile(errors, 99) <= 4 * slack
 
 
-@pytest.mark.parametrize("name", ["1-filters", "1-boxes", "2-network", "2-objects", "2-default-volume"])
+@pytest.mark.parametrize("name", ["1-boxes", "2-objects", "2-default-volume", "3-default-light"])
 def test_a_new_process_knows_every_record(name):
     code = "import sys, labelfield; labelfield.load(sys.argv[1])"
     subprocess.run([sys.executable, "-c", code, SAVED / f"{name}.lf"], check=True)

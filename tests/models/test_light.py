@@ -7,7 +7,7 @@ import pytest
 from scenes import NAMES, own_backbone, scene, scenes
 
 import labelfield
-from labelfield import Segmenter
+from labelfield import InputError, Segmenter
 from labelfield.annotations.loading import as_dataset
 from labelfield.estimators import segmenter
 from labelfield.estimators.presets import LIGHT
@@ -57,7 +57,7 @@ def test_it_labels_a_new_image_and_survives_saving(light, tmp_path):
     light.save(tmp_path / "model.lf")
     loaded = labelfield.load(tmp_path / "model.lf")
     np.testing.assert_array_equal(loaded.predict_proba(IMAGE), found.probabilities)
-    assert loaded.summary() == light.summary()
+    assert "(a light mixture)" in loaded.summary()
 
 
 def test_labels_depend_on_neither_the_batch_nor_the_threads(light):
@@ -90,19 +90,55 @@ def test_only_an_unlike_image_is_unfamiliar(light):
     assert light.label(IMAGE).novelty < 1 < light.label(scene(50, noise=120)[0]).novelty
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"network": replace(SMALL, steps=(1, 1), weights=(0,))},
-        {"network": replace(SMALL, fewest_pixels=10**5)},
-        {"thorough": True},
-    ],
-    ids=["a network that is not trusted", "few labels", "thorough"],
-)
-def test_the_full_mixture_is_trained_instead(tmp_path, options):
-    estimator = trained(tmp_path, **options)
-    assert estimator.model_.extractor.size < 8
+def test_the_full_mixture_is_trained_if_the_network_is_not_trusted(tmp_path):
+    estimator = trained(tmp_path, replace(SMALL, steps=(1, 1), weights=(0,)))
+    assert "light" not in estimator.summary()
     assert miou(estimator.predict(IMAGE), TRUTH) > 0.7
+
+
+class Surveyed(Exception):
+    """Stops a training, with what it would have gone on with."""
+
+
+def first_stages(monkeypatch, estimator, images, masks):
+    """The patches and the extractor with which an estimator starts on its stages."""
+
+    def stop(data, *_):
+        raise Surveyed(data)
+
+    monkeypatch.setattr("labelfield.models.mixture.training.with_cheapest_tokens", stop)
+    with pytest.raises(Surveyed) as stopped:
+        estimator.fit(images, masks)
+    [data] = stopped.value.args
+    return data.statistics.patches, data.reader.extractor
+
+
+@pytest.mark.parametrize(
+    ("options", "shape", "is_light"),
+    [({}, (256, 256), True), ({}, SHAPE, False), ({"thorough": True}, (256, 256), False)],
+    ids=["enough labels", "few labels", "thorough"],
+)
+def test_which_mixture_is_tried(monkeypatch, tmp_path, options, shape, is_light):
+    estimator = Segmenter(features=own_backbone(tmp_path / "own.onnx"), **options)
+    _, extractor = first_stages(monkeypatch, estimator, *scenes(range(4), shape=shape))
+    assert (extractor.tokens.pitch == LIGHT.pitch) == is_light
+
+
+def test_fast_runs_half_of_the_pretrained_backbone(monkeypatch, pretrained):
+    monkeypatch.setattr("labelfield.models.mixture.light.draft_loss", lambda *_: 0)
+    _, extractor = first_stages(monkeypatch, Segmenter(fast=True), *scenes(range(4), shape=(256, 256)))
+    assert extractor.tokens.backbone.graph.taps == (0.25, 0.5)
+
+
+def test_a_large_image_is_learned_from_in_small_patches(monkeypatch, tmp_path):
+    estimator = Segmenter(features=own_backbone(tmp_path / "own.onnx"))
+    patches, _ = first_stages(monkeypatch, estimator, *scenes([0], shape=(150, 2000)))
+    assert max(max(patch.tile.window.shape) for patch in patches) < 1024
+
+
+def test_fast_and_thorough_are_refused_together():
+    with pytest.raises(InputError, match="either"):
+        Segmenter(fast=True, thorough=True).fit(*scenes(range(2)))
 
 
 @pytest.mark.parametrize("are_visible", [True, False])

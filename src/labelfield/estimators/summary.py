@@ -3,6 +3,8 @@
 import math
 
 from labelfield.learning.metrics import Agreement
+from labelfield.models.mixture.decoder.base import SuperpixelDecoder
+from labelfield.models.mixture.decoder.network import NetworkDecoder
 from labelfield.models.mixture.estimate import Estimate
 from labelfield.models.mixture.model import MixtureModel
 from labelfield.models.mixture.strokes.recognition import advice
@@ -11,13 +13,17 @@ from labelfield.models.mixture.strokes.recognition import advice
 def summarise(model: MixtureModel, validated: bool) -> str:
     scale = f", at a pixel size of {model.spacing}" if model.spacing else ""
     contexts = f" in {count} contexts" if (count := len(model.unary.frequencies)) > 1 else ""
-    lines = [f"{len(model.classes)} classes{contexts}{scale}"]
+    lines = [f"{len(model.classes)} classes{contexts}{scale}{' (a light mixture)' * _is_light(model)}"]
     if model.strokes is not None:
         return "\n".join(lines + advice(model.strokes.recognised, model.classes.names))
     if model.estimate is None:
         reason = "the labels are too few, or are only strokes" if validated else "validation is off"
         return f"{lines[0]}\nNo held-out estimate: {reason}."
     return "\n".join(lines + _held_out(model.estimate, model.classes.names))
+
+
+def _is_light(model: MixtureModel) -> bool:
+    return isinstance(model.decoder, NetworkDecoder) and isinstance(model.decoder.base, SuperpixelDecoder)
 
 
 def _held_out(estimate: Estimate, names: tuple[str, ...]) -> list[str]:

@@ -44,8 +44,8 @@ class Controls(QWidget):
         self.features.addItem("Pretrained features", "pretrained")
         self.features.addItem("Filters only (no download)", "filters")
         self.live = QCheckBox("Train as I paint", checked=True)
-        self.thorough = QCheckBox(
-            "Thorough", toolTip="Train as the command line does, and estimate the error."
+        self.validating = QCheckBox(
+            "Validate", toolTip="Train as the command line does, and estimate the error."
         )
         self.train_button, self.cancel_button = QPushButton("Train"), QPushButton("Cancel")
         self.label_all_button = QPushButton()
@@ -88,7 +88,7 @@ class Controls(QWidget):
             _box(
                 "Training",
                 [self.features],
-                [self.live, self.thorough],
+                [self.live, self.validating],
                 [self.train_button, self.cancel_button],
                 [self.label_all_button],
             )

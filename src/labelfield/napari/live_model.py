@@ -40,8 +40,8 @@ class LiveModel:
         controls, picker = self._controls, self._controls.images
         picker.check()
         images = self._layers.painted_images(picker.groups(), picker.as_volumes.isChecked())
-        features, thorough = controls.features.currentData(), controls.thorough.isChecked()
-        return TrainingSet(images, controls.classes.names(), features, thorough)
+        features, validating = controls.features.currentData(), controls.validating.isChecked()
+        return TrainingSet(images, controls.classes.names(), features, validating)
 
     def outputs(self, areas: bool = False) -> Outputs:
         wanted = self._controls.show_objects.isChecked()

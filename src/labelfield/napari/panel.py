@@ -51,7 +51,7 @@ class Panel(Controls):
         self.classes.currentRowChanged.connect(self._select_brush)
         self.classes.itemClicked.connect(self._select_brush)
         self.features.activated.connect(self._on_setting_changed)
-        for box in (self.thorough, self.live, self.show_objects, self.split_touching):
+        for box in (self.validating, self.live, self.show_objects, self.split_touching):
             box.toggled.connect(self._on_setting_changed)
         for button, action in {
             self.add_button: self._add_class,

@@ -58,7 +58,7 @@ def write_geopackage(path: Path, outlines: Outlines, classes: Classes, image: Im
                 shapes = shapely.to_wkb([shapely.geometry.shape(one["geometry"]) for one in batch])
                 pyogrio.raw.write(file, shapes, driver="GPKG", append=True, **layer, **_columns(batch))
         except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-            raise OSError("GDAL failed to write the GeoPackage; is the disk full?") from error
+            raise OSError(f"GDAL failed to write the GeoPackage in {folder}; is that disk full?") from error
         shutil.move(file, path)
 
 

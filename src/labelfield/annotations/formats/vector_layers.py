@@ -96,8 +96,12 @@ def _gdal_layer(path: Path, name: str) -> Layer:
         shapely.from_wkb(geometries, on_invalid="fix"), *(one.tolist() for one in columns), strict=True
     )
     for geometry, *values in rows:
-        # An empty cell in a column of numbers comes as NaN.
-        cells = {key: value for key, value in zip(about["fields"], values, strict=True) if value == value}
+        # A column of numbers or truth values that has an empty cell comes as floats, with NaN there.
+        cells = {
+            key: bool(value) if kind == "bool" else value
+            for key, kind, value in zip(about["fields"], about["dtypes"], values, strict=True)
+            if value == value
+        }
         stated = {"geometry": geometry.__geo_interface__ if geometry else None, "properties": cells}
         features.append(_feature(validated(stated, _Feature)))
     return Layer(path, name, about["crs"] and _crs(about["crs"]), features)

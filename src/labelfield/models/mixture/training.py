@@ -12,7 +12,7 @@ from labelfield.models.mixture.copies import drop_harmful_changes, with_copies
 from labelfield.models.mixture.crf.calibration import fit_inverse_temperature
 from labelfield.models.mixture.crf.model import infer
 from labelfield.models.mixture.decoder.base import Decoder
-from labelfield.models.mixture.decoder.network import NetworkDecoder
+from labelfield.models.mixture.decoder.network_fitting import NetworkSettings
 from labelfield.models.mixture.estimate import estimate
 from labelfield.models.mixture.features.grid import GridSettings
 from labelfield.models.mixture.held_out import score_held_out
@@ -30,6 +30,8 @@ from labelfield.runtime.tasks import map_tasks
 
 _MOST_SCORES = 2**25
 """A network scores every class at every pixel of a tile, so with many classes the tiles are smaller."""
+_LONGEST_UNCUT, _NETWORK_PATCH = 1280, 768
+"""A network learns from a bounded number of pixels. Small patches spread them over more of a large image."""
 
 
 class Fitted(NamedTuple):
@@ -67,8 +69,12 @@ def _fit_stages(survey: Survey, settings: MixtureSettings, rng: np.random.Genera
     dataset, _, statistics, scaling = survey
     extractor = settings.extractor.fit(statistics, scaling, rng)
     longest = max(max(patch.sample.image.grid) for patch in statistics.patches)
-    if longest > min(TILE_SIDE, extractor.tile_side):
-        statistics = count_labels_by_tile(dataset, extractor.tile_side, extractor.tile_margin)
+    side = tile_side = extractor.tile_side
+    if isinstance(settings.decoder, NetworkSettings):
+        tile_side = min(tile_side, math.isqrt(_MOST_SCORES // len(dataset.classes)))
+        side = tile_side if longest <= _LONGEST_UNCUT else min(tile_side, _NETWORK_PATCH)
+    if longest > min(TILE_SIDE, side):
+        statistics = count_labels_by_tile(dataset, side, min(extractor.tile_margin, side // 8))
     data = TrainingSet.choose(statistics, extractor, scaling, settings.balance, settings.folds, rng)
     scribbled = data.statistics.is_scribbled
 
@@ -96,9 +102,8 @@ def _fit_stages(survey: Survey, settings: MixtureSettings, rng: np.random.Genera
     decoders = settings.decoder.fit(data, held_out, marginals, rng)
 
     # The gate must see as much of a scene as it was trained on.
-    tile_side = extractor.tile_side if unary.gate is None else min(extractor.tile_side, 3 * longest // 2)
-    if isinstance(decoders.decoder, NetworkDecoder):
-        tile_side = min(tile_side, math.isqrt(_MOST_SCORES // len(dataset.classes)))
+    if unary.gate is not None:
+        tile_side = min(tile_side, 3 * longest // 2)
     model = MixtureModel(
         classes=dataset.classes,
         scaling=scaling,

@@ -28,7 +28,7 @@ _BLUR = 2
 """In superpixels. The share of a class that stays inside it under this blur measures its thickness."""
 _LEAST_FREQUENCY = 0.002
 _NEAREST_RING = np.log(4)
-_SUREST = 0.2
+_SUREST, _FEWEST_SUPERPIXELS = 0.2, 25
 _LEAST_SURVIVING = 0.35
 """A class is erased if it keeps less than this of its surest superpixels."""
 
@@ -82,16 +82,26 @@ def _erases_a_class(unary: ProductOfExperts, crf: Crf, scored: Sequence[_Scored]
     It should take only the halo. But it follows colour, so it erases small things whose colours also occur
     around them, such as mitochondria.
     """
-    fields = [_field(unary, patch, known) for patch, known in scored if patch.counts.any()]
-    scores = np.vstack([field.log_scores[0, 0] for field in fields])
-    before, after = scores.argmax(axis=1), np.vstack(list(map_tasks(crf.apply, fields))).argmax(axis=1)
+    painted = [(patch, known) for patch, known in scored if patch.counts.any()]
+    if not painted:
+        return False
+    fields, measured = (
+        [_field(unary, *one) for one in painted],
+        np.hstack([one.measured for one, _ in painted]),
+    )
+    scores = np.vstack([field.log_scores[0, 0] for field in fields])[measured]
+    before, after = (
+        scores.argmax(axis=1),
+        np.vstack(list(map_tasks(crf.apply, fields)))[measured].argmax(axis=1),
+    )
     leads = np.ptp(np.sort(scores, axis=1)[:, -2:], axis=1)
 
     def surviving(label: int) -> float:
         own = before == label
         return float(np.mean(after[own & (leads >= np.quantile(leads[own], 1 - _SUREST))] == label))
 
-    return min(map(surviving, np.unique(before))) < _LEAST_SURVIVING
+    common = np.flatnonzero(np.bincount(before) >= _FEWEST_SUPERPIXELS).tolist()
+    return any(surviving(label) < _LEAST_SURVIVING for label in common)
 
 
 def _cue_units(patches: Sequence[WholePatch]) -> np.ndarray:
