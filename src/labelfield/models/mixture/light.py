@@ -24,6 +24,8 @@ from labelfield.models.mixture.training import fit_surveyed
 from labelfield.models.mixture.training_set import TrainingSet
 from labelfield.models.mixture.unary.samples import draft_miou, draw_samples
 
+_MOST_CLASSES = 24
+"""The detail rests on a network whose finest level has only 32 channels."""
 _WINDOW, _MOST_UNCUT = 16, 400
 """Attention runs in windows of this many tokens a side. In smaller ones, the margins cost what is saved."""
 _COPY_TOKENS = 11
@@ -62,7 +64,7 @@ class LightSettings:
     ) -> MixtureSettings | None:
         assert isinstance(full.extractor, GridSettings)
         statistics, grid = survey.statistics, replace(full.extractor, fast=False)
-        if not self.network.suits(statistics):
+        if not self.network.suits(statistics) or len(survey.dataset.classes) > _MOST_CLASSES:
             return None
         size, tokens = grid.scales(statistics.typical_area, statistics.thickness)
         if tokens is None:

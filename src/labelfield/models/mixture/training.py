@@ -12,6 +12,7 @@ from labelfield.models.mixture.copies import drop_harmful_changes, with_copies
 from labelfield.models.mixture.crf.calibration import fit_inverse_temperature
 from labelfield.models.mixture.crf.model import infer
 from labelfield.models.mixture.decoder.base import Decoder
+from labelfield.models.mixture.decoder.network import NetworkDecoder
 from labelfield.models.mixture.decoder.network_fitting import NetworkSettings
 from labelfield.models.mixture.estimate import estimate
 from labelfield.models.mixture.features.grid import GridSettings
@@ -28,10 +29,10 @@ from labelfield.models.mixture.unary.fitting import FittedUnary
 from labelfield.models.mixture.unary.samples import draw_samples, weighted_by_area
 from labelfield.runtime.tasks import map_tasks
 
-_MOST_SCORES = 2**25
-"""A network scores every class at every pixel of a tile, so with many classes the tiles are smaller."""
-_LONGEST_UNCUT, _NETWORK_PATCH = 1280, 768
-"""A network learns from a bounded number of pixels. Small patches spread them over more of a large image."""
+_LARGEST_NETWORK_TILE, _MOST_SCORES = 1280, 2**25
+"""A network holds many values for each pixel of a tile, among them a score for every class."""
+_NETWORK_PATCH = 768
+"""It learns from a bounded number of pixels. Small patches spread them over more of a large image."""
 
 
 class Fitted(NamedTuple):
@@ -71,8 +72,8 @@ def _fit_stages(survey: Survey, settings: MixtureSettings, rng: np.random.Genera
     longest = max(max(patch.sample.image.grid) for patch in statistics.patches)
     side = tile_side = extractor.tile_side
     if isinstance(settings.decoder, NetworkSettings):
-        tile_side = min(tile_side, math.isqrt(_MOST_SCORES // len(dataset.classes)))
-        side = tile_side if longest <= _LONGEST_UNCUT else min(tile_side, _NETWORK_PATCH)
+        tile_side = min(tile_side, _LARGEST_NETWORK_TILE, math.isqrt(_MOST_SCORES // len(dataset.classes)))
+        side = tile_side if longest <= tile_side else min(tile_side, _NETWORK_PATCH)
     if longest > min(TILE_SIDE, side):
         statistics = count_labels_by_tile(dataset, side, min(extractor.tile_margin, side // 8))
     data = TrainingSet.choose(statistics, extractor, scaling, settings.balance, settings.folds, rng)
@@ -104,6 +105,9 @@ def _fit_stages(survey: Survey, settings: MixtureSettings, rng: np.random.Genera
     # The gate must see as much of a scene as it was trained on.
     if unary.gate is not None:
         tile_side = min(tile_side, 3 * longest // 2)
+    tile_margin = min(extractor.tile_margin, tile_side // 8)
+    if isinstance(decoders.decoder, NetworkDecoder):
+        tile_margin = min(tile_margin, decoders.decoder.network.margin)
     model = MixtureModel(
         classes=dataset.classes,
         scaling=scaling,
@@ -113,7 +117,7 @@ def _fit_stages(survey: Survey, settings: MixtureSettings, rng: np.random.Genera
         inverse_temperature=inverse_temperature,
         decoder=decoders.decoder,
         tile_side=tile_side,
-        tile_margin=min(extractor.tile_margin, tile_side // 8),
+        tile_margin=tile_margin,
         score_count=len(dataset.samples[0].external_scores),
         estimate=None if scribbled else estimate(held_out, marginals, decoders),
     )
