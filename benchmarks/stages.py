@@ -1,6 +1,6 @@
 """What the CRF and the decoder each add, and how near the estimate is: mean IoU from full masks.
 
-One model is trained for each set, and its stages are left out when it labels the test images.
+One full mixture is trained for each set, and its stages are left out when it labels the test images.
 """
 
 import argparse
@@ -23,7 +23,7 @@ _STAGES = {"whole model": {}, "no CRF": _NO_CRF, "no decoder": _NO_DECODER, "nei
 
 
 def measure(data: DataSet) -> dict[str, float]:
-    estimator, images = labelfield.Segmenter().fit(data.folder), data.images("test")
+    estimator, images = labelfield.Segmenter(thorough=True).fit(data.folder), data.images("test")
     whole, truths = estimator.model_, data.true_masks(images)
     models = {name: replace(whole, novelty=None, **left_out) for name, left_out in _STAGES.items()}
 
