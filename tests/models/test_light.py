@@ -136,6 +136,25 @@ def test_a_large_image_is_learned_from_in_small_patches(monkeypatch, tmp_path):
     assert max(max(patch.tile.window.shape) for patch in patches) < 1024
 
 
+@pytest.mark.parametrize(("without_exposure", "is_kept"), [(0.6, True), (0.8, False)])
+def test_a_poor_drafts_small_gain_does_not_drop_an_augmentation(
+    monkeypatch, tmp_path, without_exposure, is_kept
+):
+    def draft(data, samples, targets, *_):
+        copies = np.unique(samples.copies[targets.any(axis=1)])[1:]
+        is_exposed = any("exposure" in data.copies[number - 1].copy.variation.changes for number in copies)
+        return 0.53 if is_exposed else without_exposure
+
+    def stop(data, *_):
+        raise Surveyed(data)
+
+    monkeypatch.setattr("labelfield.models.mixture.copies.draft_miou", draft)
+    monkeypatch.setattr("labelfield.models.mixture.training.score_held_out", stop)
+    with pytest.raises(Surveyed) as stopped:
+        trained(tmp_path)
+    assert ("exposure" in stopped.value.args[0].changes) == is_kept
+
+
 def test_fast_and_thorough_are_refused_together():
     with pytest.raises(InputError, match="either"):
         Segmenter(fast=True, thorough=True).fit(*scenes(range(2)))

@@ -50,7 +50,11 @@ def with_copies(
 
 
 def drop_harmful_changes(
-    data: TrainingSet, samples: TrainingSamples, settings: MlpSettings, rng: np.random.Generator
+    data: TrainingSet,
+    samples: TrainingSamples,
+    settings: MlpSettings,
+    least_harm: float,
+    rng: np.random.Generator,
 ) -> tuple[TrainingSet, TrainingSamples]:
     """The set and its samples without the copies that show such changes."""
     if not data.changes:
@@ -66,7 +70,7 @@ def drop_harmful_changes(
     while changes:
         fewer = [tuple(one for one in changes if one != dropped) for dropped in changes]
         scores = list(map(score, fewer))
-        if not max(scores) > best + _HARM:
+        if not max(scores) > best + max(_HARM, least_harm * (1 - best)):
             break
         changes, best = fewer[np.argmax(scores)], max(scores)
     kept = _showing_only(data, changes)

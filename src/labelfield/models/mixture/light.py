@@ -30,6 +30,8 @@ _WINDOW, _MOST_UNCUT = 16, 400
 """Attention runs in windows of this many tokens a side. In smaller ones, the margins cost what is saved."""
 _COPY_TOKENS = 11
 """The side of a copy. Crops leave their tokens unchanged, so the network gains from many small copies."""
+_LEAST_HARM = 0.25
+"""On large superpixels a thin class is scored by chance, which must not cost the network its augmentation."""
 _TRIAL_SIDE, _TRIAL_TOKENS = 32, 15_000
 """The trial is on tiles with this many of the full tokens along a side, and with about this many in all."""
 _TRIAL_SIZE = 1.5
@@ -79,6 +81,7 @@ class LightSettings:
             unary=replace(full.unary, contexts=(min(full.unary.contexts),)),
             decoder=replace(self.network, zoom=min(zoom_for(tokens.pitch), 1)),
             changes=ALL_CHANGES,
+            least_harm=_LEAST_HARM,
             copy_superpixels=round((_COPY_TOKENS * cheap.pitch / size) ** 2),
         )
 

@@ -28,6 +28,8 @@ class MixtureSettings:
     """What augmented copies of the training images may show. Validation drops any that does harm."""
     copy_superpixels: int = 4096
     """About how many each copy has."""
+    least_harm: float = 0
+    """A change is dropped only if that mends at least this share of what the drafts lack in mean IoU."""
     folds: int = 4
     """With one fold nothing is held out: the CRF keeps its starting weights, and there is no estimate."""
     rgb_bands: tuple[int, ...] | None = None

@@ -86,7 +86,7 @@ def _fit_stages(survey: Survey, settings: MixtureSettings, rng: np.random.Genera
     samples, overview = draw_samples(data, rng)
     if scribbled:
         samples = weighted_by_area(samples, classifier, settings.balance, rng)
-    data, samples = drop_harmful_changes(data, samples, classifier, rng)
+    data, samples = drop_harmful_changes(data, samples, classifier, settings.least_harm, rng)
     unaries = replace(settings.unary, classifier=classifier).fit(samples, overview, settings.folds, rng)
     del samples
     unary, held_out = unaries.merged(), score_held_out(data, unaries, rng)
