@@ -10,6 +10,7 @@ import numpy as np
 from labelfield.annotations.dataset import Dataset
 from labelfield.annotations.loading import as_dataset
 from labelfield.estimators.segmenter import Segmenter
+from labelfield.models.labelling import Model
 from labelfield.models.mixture.decoder.base import SuperpixelDecoder
 from labelfield.models.mixture.model import MixtureModel
 from labelfield.pipeline.evaluation import Evaluation, evaluate_pixels
@@ -62,8 +63,8 @@ def write(path: Path, title: str, segmenter: Segmenter, dataset: Dataset, scores
     return evaluation
 
 
-def _gain(model: MixtureModel, dataset: Dataset, evaluation: Evaluation) -> Gain | None:
-    if model.crf is None:
+def _gain(model: Model, dataset: Dataset, evaluation: Evaluation) -> Gain | None:
+    if not isinstance(model, MixtureModel) or model.crf is None:
         return None
     labelled = np.flatnonzero(~np.isnan(evaluation.image_accuracies))
     area = np.mean([math.prod(sample.image.grid) for sample in dataset.samples])
