@@ -12,7 +12,7 @@ from labelfield.models.mixture.features.grid import GridExtractor, fit_component
 from labelfield.models.mixture.training_set import TrainingSet
 from labelfield.models.mixture.unary.samples import draft_miou, draw_samples
 
-_AFFORDABLE_PITCH = 6
+_AFFORDABLE_PITCH = 8
 _NEGLIGIBLE = 0.01
 """Of the drafts' held-out mean IoU."""
 
